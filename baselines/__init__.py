@@ -1,0 +1,1 @@
+"""Classical solvers, with their transforms and denoisers."""

@@ -1,0 +1,1 @@
+"""Numba kernels behind the classical solvers."""

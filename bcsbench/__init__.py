@@ -1,0 +1,1 @@
+"""A benchmark suite for block compressive sensing of images."""

@@ -1,0 +1,1 @@
+"""Images, datasets and the statistics of natural blocks."""

@@ -1,0 +1,100 @@
+"""Datasets: the offline demo set, the standard sets, a folder or a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from bcsbench.arrays import Array
+from bcsbench.data.downloads import Collection
+from bcsbench.data.images import SUFFIXES, is_image, read_image
+from bcsbench.errors import InputError, unknown
+
+IMAGES = Collection(Path(__file__).with_name("manifest.json"), "BCSBENCH_DATA")
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    read: Callable[[], Array]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    pictures: tuple[Picture, ...]
+
+
+@dataclass(frozen=True)
+class NamedSet:
+    description: str
+    folders: tuple[str, ...] = ()
+    for_training: bool = False
+    left_out: tuple[str, ...] = ()
+
+
+NAMED_SETS = {
+    "demo": NamedSet("4 photographs of 256×256 from scikit-image; needs no download"),
+    "Set5": NamedSet("5 test images (Bevilacqua et al., 2012)", ("Set5",)),
+    "Set11": NamedSet("11 test images (Kulkarni et al., 2016)", ("Set11",)),
+    "Set12": NamedSet("12 test images (Zhang et al., 2017)", ("Set12",)),
+    "Set14": NamedSet("14 test images (Zeyde et al., 2010)", ("Set14",)),
+    "BSD68": NamedSet("68 test images (Martin et al., 2001; Roth and Black, 2005)", ("BSD68",)),
+    "BSD100": NamedSet("100 test images: BSDS500's validation split (Arbeláez et al., 2011)", ("BSDS500/val",)),
+    "McM18": NamedSet("18 test images (McMaster)", ("McM18",)),
+    "Kodak24": NamedSet("24 test images (Kodak)", ("Kodak24",)),
+    "Urban100": NamedSet("100 test images (Huang et al., 2015)", ("Urban100",)),
+    "Brain50": NamedSet("50 MRI test slices (Yang et al., 2016)", ("Brain50",)),
+    "T91": NamedSet("91 training images (Yang et al., 2010)", ("T91",), for_training=True),
+    "BSD400": NamedSet(
+        "398 training images: BSDS500's train and test splits, less two that are in Set5 and Set12",
+        ("BSDS500/train", "BSDS500/test"),
+        for_training=True,
+        left_out=("302003.jpg", "12003.jpg"),
+    ),
+}
+
+# Top, left and side of the square that each demo picture is shrunk from.
+_DEMO_SQUARES = {"astronaut": (0, 0, 512), "camera": (0, 0, 512), "chelsea": (22, 100, 256), "coffee": (30, 160, 256)}
+
+
+def set_name(source: str | Path) -> str | None:
+    """The standard set that `source` names, in any letter case. A name wins over a folder; `./Set5` is the folder."""
+    return next((name for name in NAMED_SETS if isinstance(source, str) and name.lower() == source.lower()), None)
+
+
+def load_dataset(source: str | Path) -> Dataset:
+    """The dataset of a name, a folder or an image file. Pixels are read on demand."""
+    if (name := set_name(source)) == "demo":
+        return Dataset(name, tuple(Picture(title, partial(_demo_picture, title)) for title in _DEMO_SQUARES))
+    if name:
+        named = NAMED_SETS[name]
+        files = [file for folder in named.folders for file in IMAGES.fetch(folder) if file.name not in named.left_out]
+        return _of_files(name, files)
+    path = Path(source).expanduser()
+    if path.is_dir():
+        if not (files := sorted(filter(is_image, path.iterdir()))):
+            raise InputError(
+                f"The folder {path} has no images. Name one that directly holds {', '.join(sorted(SUFFIXES))} files."
+            )
+        return _of_files(path.resolve().name, files)
+    if path.is_file():
+        return _of_files(path.name, [path])
+    if path.suffix or len(path.parts) > 1:
+        raise InputError(f"The dataset {path} does not exist. Give an image file, a folder or a set's name.")
+    raise unknown("dataset or folder", str(source), NAMED_SETS)
+
+
+def _of_files(name: str, files: list[Path]) -> Dataset:
+    return Dataset(name, tuple(Picture(file.name, partial(read_image, file)) for file in files))
+
+
+def _demo_picture(title: str) -> Array:
+    from PIL import Image
+    from skimage import data
+
+    top, left, side = _DEMO_SQUARES[title]
+    square = Image.fromarray(getattr(data, title)()[top : top + side, left : left + side])
+    return np.asarray(square.reduce(side // 256)) / 255

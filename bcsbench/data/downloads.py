@@ -1,0 +1,54 @@
+"""Third-party files: from the user's own copy, or downloaded once and verified."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from bcsbench.errors import InputError
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Files listed in a manifest of `{folder: {base_url, files: {name: [path, sha256]}}}`."""
+
+    manifest: Path
+    variable: str
+    """The environment variable that names a local copy, with a subfolder for each folder of the manifest."""
+
+    def fetch(self, folder: str, names: list[str] | None = None) -> list[Path]:
+        """Local paths of the named files of a folder, or of all its files."""
+        entry = json.loads(self.manifest.read_text(encoding="utf-8"))[folder]
+        local = self._local_copy()
+        paths = []
+        for name in names or entry["files"]:
+            remote_path, sha256 = entry["files"][name]
+            if local and (local / folder / name).is_file():
+                paths.append(local / folder / name)
+            else:
+                paths.append(self._download(entry["base_url"] + remote_path, sha256, folder, name))
+        return paths
+
+    def _local_copy(self) -> Path | None:
+        if not (setting := os.environ.get(self.variable)):
+            return None
+        if not (local := Path(setting).expanduser()).is_dir():
+            raise InputError(f"{self.variable} names {local}, which is not a folder. Correct it or unset it.")
+        return local
+
+    def _download(self, url: str, sha256: str, folder: str, name: str) -> Path:
+        import pooch
+
+        cache = Path(os.environ.get("BCSBENCH_CACHE") or pooch.os_cache("bcsbench"))
+        try:
+            return Path(pooch.retrieve(url, f"sha256:{sha256}", fname=name, path=cache / folder))
+        except (OSError, ValueError) as error:
+            cause = "its hash is not the manifest's" if "SHA256" in str(error) else type(error).__name__
+            raise DownloadError(
+                f"Cannot download {url} ({cause}). Check the network, or set {self.variable} to a folder that "
+                f"holds {folder}/{name}."
+            ) from None
+
+
+class DownloadError(InputError):
+    """A file is in neither the local copy nor the cache, and could not be fetched."""

@@ -1,0 +1,87 @@
+"""Second-order statistics of natural image blocks, behind the KLT, linear MMSE and the networks' starts.
+
+`python -m bcsbench.data.statistics` remakes the shipped table from BSD400.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy import fft
+
+from bcsbench.arrays import Array
+from bcsbench.operators import MAX_BLOCK
+
+TABLE = Path(__file__).with_name("block_statistics.npz")
+
+
+def estimate_table(images: Iterable[Array]) -> tuple[float, Array]:
+    """The mean pixel, and the autocovariance at vertical and horizontal lags below `MAX_BLOCK`.
+
+    The autocovariance is the variance less half the mean squared difference at each lag. Averaging products instead
+    would let the images' borders swamp the small differences that decide the high frequencies.
+    """
+    lags = np.arange(MAX_BLOCK)
+    squared_differences, pairs = np.zeros((2, MAX_BLOCK, MAX_BLOCK))
+    moments = np.zeros(3)
+    for image in images:
+        size = [fft.next_fast_len(side + MAX_BLOCK, real=True) for side in image.shape]
+        ones, values, squares = (fft.rfft2(image**power, size) for power in range(3))
+        spectra = 2 * (squares * ones.conj()).real - 2 * np.abs(values) ** 2, np.abs(ones) ** 2
+        for total, spectrum in zip((squared_differences, pairs), spectra, strict=True):
+            correlation = fft.irfft2(spectrum, size)[:MAX_BLOCK]
+            total += correlation[:, lags] + correlation[:, -lags]  # the image and its mirror image
+        moments += [image.size, image.sum(), (image**2).sum()]
+    _, mean, mean_square = moments / moments[0]
+    return float(mean), mean_square - mean**2 - squared_differences / pairs / 2
+
+
+def block_mean() -> float:
+    return _table()[0]
+
+
+@cache
+def block_covariance(block: int) -> Array:
+    """The B²×B² covariance of blocks flattened row by row."""
+    lags = np.abs(np.subtract.outer(np.arange(block), np.arange(block)))
+    covariance: Array = _table()[1][lags[:, None, :, None], lags[None, :, None, :]].reshape(block**2, block**2)
+    covariance.flags.writeable = False
+    return covariance
+
+
+@cache
+def klt(block: int) -> Array:
+    """The Karhunen–Loève transform: rows are eigenvectors of the blocks' second moments, the strongest first."""
+    rows = np.linalg.eigh(block_covariance(block) + block_mean() ** 2)[1].T[::-1]
+    # LAPACK's choice of signs differs between platforms; any fixed vector without symmetries settles them.
+    signed: Array = rows * np.sign(rows @ (1 / np.arange(1, block**2 + 1)))[:, None]
+    signed.flags.writeable = False
+    return signed
+
+
+def mmse_decoder(matrix: Array, noise_covariance: Array | float = 0.0, *, centred: bool = True) -> tuple[Array, Array]:
+    """The B²×m `gain` and the `offset` of the best linear estimate of a block, `gain @ y + offset`.
+
+    Without `centred`, it is the best estimate that has no offset.
+    """
+    mean = block_mean() if centred else 0.0
+    moments = block_covariance(round(matrix.shape[1] ** 0.5)) + (block_mean() ** 2 - mean**2)
+    cross = matrix @ moments
+    gain = np.linalg.solve(cross @ matrix.T + noise_covariance, cross).T
+    return gain, mean * (1 - gain @ matrix.sum(axis=1))
+
+
+@cache
+def _table() -> tuple[float, Array]:
+    with np.load(TABLE) as table:
+        return float(table["mean"]), table["autocovariance"]
+
+
+if __name__ == "__main__":
+    from bcsbench.data.datasets import load_dataset
+    from bcsbench.protocols import PROTOCOLS
+
+    pictures = load_dataset("BSD400").pictures
+    table_mean, autocovariance = estimate_table(PROTOCOLS["default"].grey(picture.read()) for picture in pictures)
+    np.savez(TABLE, mean=table_mean, autocovariance=autocovariance)

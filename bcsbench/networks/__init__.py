@@ -1,0 +1,1 @@
+"""What all networks share: the model interface, weights files and inference."""

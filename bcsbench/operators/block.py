@@ -1,0 +1,89 @@
+"""Block sensing: one matrix applied to every block of an image."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bcsbench.arrays import Array
+from bcsbench.operators.geometry import Padding, from_blocks, pad, padded_shape, to_blocks
+from bcsbench.operators.matrix import SensingMatrix
+
+
+@dataclass(frozen=True, eq=False)
+class BlockOperator:
+    """yᵢ = Φxᵢ + nᵢ for every B×B block xᵢ of a padded image.
+
+    Solvers work on images of `shape`, which is whole blocks, and on measurements of shape (block rows, block
+    columns, m). `forward`, `adjoint` and `project` compute in float32 when given float32, and otherwise in float64.
+    """
+
+    matrix: SensingMatrix
+    image_shape: tuple[int, int]
+    padding: Padding = "reflect"
+    noise: float = 0.0
+    """The standard deviation of the white noise on the measurements as they were taken."""
+    colouring: Array | None = None
+    """The map from the measurements as taken to this operator's, where the two differ."""
+
+    @property
+    def block(self) -> int:
+        return self.matrix.block
+
+    @property
+    def rows(self) -> int:
+        """Measurements per block."""
+        return self.matrix.rows
+
+    @property
+    def rate(self) -> float:
+        return self.rows / self.block**2
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The padded image's shape."""
+        return padded_shape(self.image_shape, self.block, self.padding)
+
+    def pad(self, image: Array) -> Array:
+        return pad(image, self.block, self.padding)
+
+    def crop(self, image: Array) -> Array:
+        return image[: self.image_shape[0], : self.image_shape[1]]
+
+    def forward(self, image: Array) -> Array:
+        return _apply(self.matrix.astype(image.dtype), to_blocks(image, self.block))
+
+    def adjoint(self, measurements: Array) -> Array:
+        return from_blocks(_apply(self.matrix.astype(measurements.dtype).T, measurements))
+
+    def project(self, image: Array, measurements: Array) -> Array:
+        """The nearest image that has these measurements: x + Φ⁺(y − Φx)."""
+        residual = measurements - self.forward(image)
+        projected: Array = image + self.whitened.adjoint(self.whiten(residual))
+        return projected
+
+    @cached_property
+    def whitened(self) -> "BlockOperator":
+        """The equivalent operator with orthonormal rows, whose measurements are `whiten(y)`."""
+        if self.colouring is not None:
+            return self
+        return replace(self, matrix=self.matrix.whitened, colouring=self.matrix.whitening)
+
+    def whiten(self, measurements: Array) -> Array:
+        """This operator's measurements as `whitened` would have taken them."""
+        if self.colouring is not None:
+            return measurements
+        return _apply(self.matrix.whitening, measurements).astype(np.result_type(measurements, np.float32))
+
+    @cached_property
+    def noise_covariance(self) -> Array:
+        """The m×m covariance of one block's noise. Whitening colours it."""
+        colouring = np.eye(self.rows) if self.colouring is None else self.colouring
+        covariance: Array = self.noise**2 * (colouring @ colouring.T)
+        return covariance
+
+
+def _apply(matrix: Array, vectors: Array) -> Array:
+    # One large product, where `@` on a stack would make a small one per block row.
+    product: Array = vectors.reshape(-1, vectors.shape[-1]) @ matrix.T
+    return product.reshape(*vectors.shape[:-1], len(matrix))

@@ -1,0 +1,84 @@
+"""A checked, scaled sensing matrix and its whitened form."""
+
+from functools import cached_property
+from math import isqrt
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from bcsbench.arrays import Array, digest
+from bcsbench.errors import InputError
+
+MAX_BLOCK = 64
+
+
+def measurement_count(rate: float, block: int) -> int:
+    """m = round(rate · B²), and at least one."""
+    if not 0 < rate <= 1:
+        raise InputError(f"The rate {rate:g} is outside (0, 1]. Give a fraction, such as 0.1 for 10%.")
+    return max(1, round(rate * block * block))
+
+
+class SensingMatrix:
+    """An m×B² matrix of full row rank for blocks flattened row by row.
+
+    `values` has unit mean-square row norm, so that no matrix beats noise by gain; `gain * values` is the input.
+    """
+
+    def __init__(self, values: ArrayLike) -> None:
+        given = np.asarray(values)
+        _check_entries(given)
+        self.rows: int = given.shape[0]
+        self.block = isqrt(given.shape[1])
+        given = np.ascontiguousarray(given, dtype=np.float64)
+        peak = np.abs(given).max() or 1.0  # dividing by it first keeps extreme scales from overflowing
+        _check_rank(given / peak)
+        self.gain = float(peak * np.linalg.norm(given / peak) / np.sqrt(self.rows))
+        self.values: Array = given / self.gain
+        self.values.flags.writeable = False
+
+    def astype(self, dtype: DTypeLike) -> Array:
+        """`values` in single precision for float32, and in double precision for anything else."""
+        return self._single if dtype == np.float32 else self.values
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.values)
+
+    @cached_property
+    def whitening(self) -> Array:
+        """The lower triangular L⁻¹, where ΦΦᵀ = LLᵀ. Being triangular, it whitens any leading rows on their own."""
+        upper = np.linalg.qr(self.values.T, mode="r")
+        return np.tril(np.linalg.inv(upper.T * np.sign(np.diag(upper))))
+
+    @cached_property
+    def whitened(self) -> "SensingMatrix":
+        """L⁻¹Φ: orthonormal rows that span the same space."""
+        return SensingMatrix(self.whitening @ self.values)
+
+    @cached_property
+    def _single(self) -> Array:
+        return self.values.astype(np.float32)
+
+
+def _check_entries(values: Array) -> None:
+    if values.ndim != 2 or values.size == 0 or values.dtype.kind not in "biuf":
+        raise InputError(f"A matrix must be a 2-D array of real numbers, not {values.dtype} of shape {values.shape}.")
+    rows, columns = values.shape
+    block = isqrt(columns)
+    if block * block != columns or rows > columns:
+        raise InputError(f"A {rows}×{columns} matrix fits no block: it needs B² columns and at most as many rows.")
+    if block > MAX_BLOCK:
+        raise InputError(f"The matrix is for {block}×{block} blocks; the limit is {MAX_BLOCK}×{MAX_BLOCK}.")
+    if not np.isfinite(values).all():
+        raise InputError("The matrix has non-finite entries (NaN or infinity). Replace them or remove their rows.")
+
+
+def _check_rank(values: Array) -> None:
+    norms = np.linalg.norm(values, axis=1, keepdims=True)
+    # The tolerance is single precision's, since a dependent row that was saved as float32 is dependent only to that.
+    rank = np.linalg.matrix_rank(values / np.where(norms > 0, norms, 1), rtol=float(np.finfo(np.float32).eps))
+    if rank < len(values):
+        raise InputError(
+            f"The matrix is rank-deficient: its {len(values)} rows have rank {rank}. Remove the dependent rows."
+        )

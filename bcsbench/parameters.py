@@ -1,0 +1,57 @@
+"""Typed parameters, from which help text, validation and cache keys derive."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
+from typing import Annotated, Any, Self, TypeVar, get_type_hints
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from bcsbench.errors import InputError, unknown
+
+T = TypeVar("T")
+
+
+def parameter(default: T, description: str, **bounds: float) -> T:
+    """A dataclass field with help text and optional bounds (`gt`, `ge`, `lt`, `le`)."""
+    return field(default=default, metadata={"description": description, **bounds})
+
+
+@dataclass
+class Parameters:
+    """Base of dataclasses whose fields are converted and checked on construction, so `"3"` serves for `3`."""
+
+    def __post_init__(self) -> None:
+        for name, adapter in _adapters(type(self)).items():  # type: ignore[arg-type]
+            value = getattr(self, name)
+            try:
+                setattr(self, name, adapter.validate_python(value))
+            except ValidationError as error:
+                raise InputError(f"{name}={value} is not valid: {error.errors()[0]['msg'].lower()}.") from None
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        """Construct from users' keys and values, naming the nearest key to a mistyped one."""
+        known = _adapters(cls)  # type: ignore[arg-type]
+        for key in options:
+            if key not in known:
+                raise unknown("parameter", key, known)
+        for item in fields(cls):
+            if item.init and item.name not in options and item.default is item.default_factory is MISSING:
+                raise InputError(f"The parameter '{item.name}' is required.")
+        return cls(**options)
+
+    def options(self) -> dict[str, Any]:
+        """Every parameter's value."""
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.init}
+
+
+@cache
+def _adapters(cls: type[Parameters]) -> dict[str, TypeAdapter[Any]]:
+    hints = get_type_hints(cls, include_extras=True)
+    config = ConfigDict(allow_inf_nan=False)
+    return {
+        item.name: TypeAdapter(Annotated[hints[item.name], Field(**item.metadata)], config=config)
+        for item in fields(cls)
+        if item.init
+    }

@@ -1,0 +1,70 @@
+"""The interfaces of plug-ins. Each is a dataclass whose fields are its parameters."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from bcsbench.arrays import Array
+from bcsbench.operators import BlockOperator
+from bcsbench.parameters import Parameters
+
+
+@dataclass
+class Solver(Parameters, ABC):
+    """Recovers an image from its measurements. Pixels are floats in [0, 1]; the harness crops and clips."""
+
+    def check(self, operator: BlockOperator) -> None:
+        """Raise `Declined` for a case that cannot run. It is asked before a run starts, so it must be quick."""
+
+    def prepare(self, operator: BlockOperator) -> None:
+        """Untimed set-up that depends on the operator alone. Any number of `solve` calls may follow."""
+        self.operator = operator
+
+    @abstractmethod
+    def solve(self, measurements: Array) -> Array:
+        """The image, of `operator.shape`. This is the call that is timed."""
+
+    def iterate(self, measurements: Array) -> Iterator[Array]:
+        """Successive estimates, ending with what `solve` returns. Each is valid until the next is asked for."""
+        yield self.solve(measurements)
+
+    def warm_up(self, measurements: Array) -> None:
+        """Load kernels and fill caches, so that the first timed `solve` is as fast as later ones."""
+        self.solve(measurements)
+
+
+@dataclass
+class IterativeSolver(Solver):
+    """A solver written as a generator of estimates, so that PSNR can be traced against time."""
+
+    @abstractmethod
+    def iterate(self, measurements: Array) -> Iterator[Array]: ...
+
+    def solve(self, measurements: Array) -> Array:
+        return deque(self.iterate(measurements), maxlen=1)[0]
+
+
+@dataclass
+class MatrixFamily(Parameters, ABC):
+    """Makes sensing matrices for blocks flattened row by row, at any scale."""
+
+    block: ClassVar[int | None] = None
+    """The block size of a family that has only one. It overrides the protocol's."""
+
+    @abstractmethod
+    def make(self, rows: int, block: int, seed: int) -> Array:
+        """A rows×block² matrix, or `Declined`. A random family's rows are nested across `rows` for one seed."""
+
+
+@dataclass
+class Denoiser(Parameters, ABC):
+    """Removes white Gaussian noise; any solver takes one as a post-filter, `[post=NAME]`."""
+
+    def check(self) -> None:
+        """Raise `Declined` where the denoiser cannot run."""
+
+    @abstractmethod
+    def denoise(self, image: Array, sigma: float) -> Array:
+        """`image` and `sigma` are on the scale of pixels in [0, 1]."""

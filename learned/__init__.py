@@ -1,0 +1,1 @@
+"""Networks, their training recipes and their shipped weights."""

@@ -1,0 +1,1 @@
+"""Sensing-matrix families."""

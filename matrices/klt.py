@@ -1,0 +1,15 @@
+"""The matrix that captures the most energy from natural blocks."""
+
+from dataclasses import dataclass
+
+from bcsbench.arrays import Array
+from bcsbench.data.statistics import klt
+from bcsbench.plugins import MatrixFamily
+
+
+@dataclass
+class Klt(MatrixFamily):
+    """The leading rows of the Karhunen–Loève transform of natural image blocks."""
+
+    def make(self, rows: int, block: int, seed: int) -> Array:
+        return klt(block)[:rows]

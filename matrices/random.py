@@ -1,0 +1,50 @@
+"""Random matrices. For one seed, a lower rate's rows are the first rows of a higher rate's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from bcsbench.arrays import Array
+from bcsbench.operators import SensingMatrix
+from bcsbench.parameters import parameter
+from bcsbench.plugins import MatrixFamily
+
+
+@dataclass
+class Gaussian(MatrixFamily):
+    """Gaussian rows, orthonormalised in order as in the block-sensing papers' code."""
+
+    orthonormal: bool = parameter(True, "false leaves the entries independent")
+
+    def make(self, rows: int, block: int, seed: int) -> Array:
+        entries = np.random.default_rng(seed).standard_normal((rows, block**2))
+        return SensingMatrix(entries).whitened.values if self.orthonormal else entries
+
+
+@dataclass
+class Bernoulli(MatrixFamily):
+    """Independent entries of +1 and −1."""
+
+    def make(self, rows: int, block: int, seed: int) -> Array:
+        generator = np.random.default_rng(seed)
+        return independent_rows(lambda count: np.where(generator.random((count, block**2)) < 0.5, -1.0, 1.0), rows)
+
+
+@dataclass
+class Circulant(MatrixFamily):
+    """Randomly chosen cyclic shifts of one Gaussian row: a subsampled random convolution."""
+
+    def make(self, rows: int, block: int, seed: int) -> Array:
+        generator = np.random.default_rng(seed)
+        shifts: Array = linalg.circulant(generator.standard_normal(block**2)).T
+        return shifts[generator.permutation(block**2)[:rows]]
+
+
+def independent_rows(draw: Callable[[int], Array], rows: int) -> Array:
+    """The first linearly independent rows of a stream. Two-valued rows of small blocks are often dependent."""
+    matrix = draw(rows)
+    while (dependent := np.abs(np.diag(np.linalg.qr(matrix.T, mode="r"))) < 1e-8).any():
+        matrix = np.vstack([np.delete(matrix, dependent.argmax(), axis=0), draw(1)])
+    return matrix
