@@ -3,13 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
-from typing import Annotated, Any, Self, TypeVar, get_type_hints
+from typing import Annotated, Any, Self, TypeVar, get_args, get_type_hints
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+import numpy as np
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from bcsbench.errors import InputError, unknown
 
 T = TypeVar("T")
+
+
+def as_list(value: Any) -> Any:
+    return list(value) if type(value) in (list, tuple, range, np.ndarray) else [value]
+
+
+Several = Annotated[list[T], BeforeValidator(as_list)]
+"""A list, for which a single value also serves."""
 
 
 def parameter(default: T, description: str, **bounds: float) -> T:
@@ -46,12 +55,25 @@ class Parameters:
         return {item.name: getattr(self, item.name) for item in fields(self) if item.init}
 
 
+def _any_case(hint: Any) -> BeforeValidator:
+    """Let a `Literal`'s choices be typed in any letter case."""
+    choices = {
+        choice.lower(): choice
+        for part in (hint, *get_args(hint))
+        for choice in get_args(part)
+        if isinstance(choice, str)
+    }
+    return BeforeValidator(lambda value: choices.get(value.lower(), value) if isinstance(value, str) else value)
+
+
 @cache
 def _adapters(cls: type[Parameters]) -> dict[str, TypeAdapter[Any]]:
     hints = get_type_hints(cls, include_extras=True)
     config = ConfigDict(allow_inf_nan=False)
     return {
-        item.name: TypeAdapter(Annotated[hints[item.name], Field(**item.metadata)], config=config)
+        item.name: TypeAdapter(
+            Annotated[hints[item.name], Field(**item.metadata), _any_case(hints[item.name])], config=config
+        )
         for item in fields(cls)
         if item.init
     }

@@ -3,17 +3,29 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 from bcsbench.arrays import Array
-from bcsbench.operators import BlockOperator
+from bcsbench.operators import BlockOperator, NamedMatrix
 from bcsbench.parameters import Parameters
 
 
 @dataclass
 class Solver(Parameters, ABC):
     """Recovers an image from its measurements. Pixels are floats in [0, 1]; the harness crops and clips."""
+
+    device: str = field(default="cpu", init=False, repr=False, compare=False)
+    """The PyTorch device that the run asks for, set before `prepare`. Solvers on arrays ignore it."""
+
+    def own_matrix(self, rate: float) -> NamedMatrix | None:
+        """The matrix of a solver that works with no other, or `Declined` where it has none for this rate."""
+        return None
+
+    def own_rate(self) -> float | None:
+        """The rate that this solver's parameters tie it to, as a weights file does."""
+        return None
 
     def check(self, operator: BlockOperator) -> None:
         """Raise `Declined` for a case that cannot run. It is asked before a run starts, so it must be quick."""
@@ -34,16 +46,30 @@ class Solver(Parameters, ABC):
         """Load kernels and fill caches, so that the first timed `solve` is as fast as later ones."""
         self.solve(measurements)
 
+    def describe(self, operator: BlockOperator) -> dict[str, Any]:
+        """Facts beyond code and parameters that decide the result, such as weights. They join a case's key."""
+        return {}
+
 
 @dataclass
 class IterativeSolver(Solver):
     """A solver written as a generator of estimates, so that PSNR can be traced against time."""
+
+    _warm: bool = field(default=False, init=False, repr=False, compare=False)
 
     @abstractmethod
     def iterate(self, measurements: Array) -> Iterator[Array]: ...
 
     def solve(self, measurements: Array) -> Array:
         return deque(self.iterate(measurements), maxlen=1)[0]
+
+    def warm_up(self, measurements: Array) -> None:
+        """Solve a single block, once: that loads the same kernels as the whole image would."""
+        if not self._warm:
+            twin, block = copy(self), self.operator.block
+            twin.prepare(replace(self.operator, image_shape=(block, block), padding="reflect"))
+            twin.solve(measurements[:1, :1].copy())
+            self._warm = True
 
 
 @dataclass
@@ -52,6 +78,8 @@ class MatrixFamily(Parameters, ABC):
 
     block: ClassVar[int | None] = None
     """The block size of a family that has only one. It overrides the protocol's."""
+    permanent: ClassVar[bool] = False
+    """A promise that `make` gives the same matrix in every release, so that a weights file may hold its name alone."""
 
     @abstractmethod
     def make(self, rows: int, block: int, seed: int) -> Array:

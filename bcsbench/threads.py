@@ -2,11 +2,12 @@
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -37,15 +38,32 @@ def limit(threads: int) -> Iterator[None]:
         _limit = outer
 
 
-def serial_blas() -> AbstractContextManager[object]:
-    """Keep BLAS on one thread. Its idle threads spin, which starves `parallel_map`'s."""
-    return _blas(1)
-
-
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`function` of each item, in order, on `count()` threads. It must release the GIL to gain anything."""
+    """`function` of each item, in order, on up to `count()` threads. It must release the GIL to gain anything.
+
+    The caller works too and items go to whoever is free, so a helper that is slow to wake costs nothing.
+    """
+    pending = deque(enumerate(items))
+    results: list[Any] = [None] * len(pending)
+
+    def work() -> None:
+        while True:
+            try:
+                index, item = pending.popleft()
+            except IndexError:
+                return
+            results[index] = function(item)
+
     threads = count()
-    return list(map(function, items) if threads == 1 else _pool(threads, os.getpid()).map(function, items))
+    helpers = [_pool(threads - 1, os.getpid()).submit(work) for _ in range(min(threads, len(pending)) - 1)]
+    try:
+        work()
+    finally:
+        pending.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return results
 
 
 def _blas(threads: int) -> AbstractContextManager[object]:

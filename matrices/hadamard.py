@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from scipy import linalg
-
 from bcsbench.arrays import Array
 from bcsbench.errors import Declined
+from bcsbench.operators.walsh import walsh_patterns
 from bcsbench.plugins import MatrixFamily
 
 
@@ -17,9 +15,4 @@ class Hadamard(MatrixFamily):
     def make(self, rows: int, block: int, seed: int) -> Array:
         if block & (block - 1):
             raise Declined(f"hadamard needs a block size that is a power of two, not {block}")
-        natural = linalg.hadamard(block, dtype=np.float64)
-        walsh = natural[np.argsort(np.count_nonzero(np.diff(natural), axis=1))]
-        vertical, horizontal = np.divmod(np.arange(block**2), block)
-        chosen = np.lexsort((vertical, np.maximum(vertical, horizontal), vertical + horizontal))[:rows]
-        patterns: Array = walsh[vertical[chosen], :, None] * walsh[horizontal[chosen], None, :]
-        return patterns.reshape(rows, block**2)
+        return walsh_patterns(rows, block)

@@ -1,7 +1,11 @@
-"""Random matrices. For one seed, a lower rate's rows are the first rows of a higher rate's."""
+"""Random matrices. For one seed, a lower rate's rows are the first rows of a higher rate's.
+
+They use `RandomState`, whose streams NumPy has frozen, since a seed must name one matrix for good.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import linalg
@@ -16,10 +20,12 @@ from bcsbench.plugins import MatrixFamily
 class Gaussian(MatrixFamily):
     """Gaussian rows, orthonormalised in order as in the block-sensing papers' code."""
 
+    permanent: ClassVar[bool] = True
+
     orthonormal: bool = parameter(True, "false leaves the entries independent")
 
     def make(self, rows: int, block: int, seed: int) -> Array:
-        entries = np.random.default_rng(seed).standard_normal((rows, block**2))
+        entries = np.random.RandomState(seed).standard_normal((rows, block**2))
         return SensingMatrix(entries).whitened.values if self.orthonormal else entries
 
 
@@ -28,7 +34,7 @@ class Bernoulli(MatrixFamily):
     """Independent entries of +1 and −1."""
 
     def make(self, rows: int, block: int, seed: int) -> Array:
-        generator = np.random.default_rng(seed)
+        generator = np.random.RandomState(seed)
         return independent_rows(lambda count: np.where(generator.random((count, block**2)) < 0.5, -1.0, 1.0), rows)
 
 
@@ -37,7 +43,7 @@ class Circulant(MatrixFamily):
     """Randomly chosen cyclic shifts of one Gaussian row: a subsampled random convolution."""
 
     def make(self, rows: int, block: int, seed: int) -> Array:
-        generator = np.random.default_rng(seed)
+        generator = np.random.RandomState(seed)
         shifts: Array = linalg.circulant(generator.standard_normal(block**2)).T
         return shifts[generator.permutation(block**2)[:rows]]
 

@@ -65,8 +65,14 @@ def set_name(source: str | Path) -> str | None:
     return next((name for name in NAMED_SETS if isinstance(source, str) and name.lower() == source.lower()), None)
 
 
-def load_dataset(source: str | Path) -> Dataset:
+def is_test_set(source: str | Path) -> bool:
+    return (name := set_name(source)) is not None and not NAMED_SETS[name].for_training
+
+
+def load_dataset(source: str | Path | Dataset) -> Dataset:
     """The dataset of a name, a folder or an image file. Pixels are read on demand."""
+    if isinstance(source, Dataset):
+        return source
     if (name := set_name(source)) == "demo":
         return Dataset(name, tuple(Picture(title, partial(_demo_picture, title)) for title in _DEMO_SQUARES))
     if name:

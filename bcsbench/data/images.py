@@ -34,6 +34,11 @@ def read_image(path: str | Path) -> Array:
         raise InputError(f"Cannot read the image {path}: {error}. Replace the file or leave it out.") from None
 
 
+def grey_if_equal(pixels: Array) -> Array:
+    """An image whose three channels are equal is grey already, under every protocol."""
+    return pixels[..., 0] if pixels.ndim == 3 and (pixels == pixels[..., :1]).all() else pixels
+
+
 def to_bytes(image: Array) -> Array:
     """An image in [0, 1] as 8-bit integers."""
     levels: Array = np.round(np.clip(image, 0, 1) * 255).astype(np.uint8)
@@ -62,5 +67,4 @@ def _pixels(image: Image.Image) -> Array:
         return values
     if image.mode in ("1", "L", "LA"):
         return np.asarray(image.convert("L")) / 255
-    colour = np.asarray(image.convert("RGB"))
-    return (colour[..., 0] if (colour == colour[..., :1]).all() else colour) / 255
+    return grey_if_equal(np.asarray(image.convert("RGB"))) / 255

@@ -72,6 +72,17 @@ def mmse_decoder(matrix: Array, noise_covariance: Array | float = 0.0, *, centre
     return gain, mean * (1 - gain @ matrix.sum(axis=1))
 
 
+def expected_error(matrix: Array, measurements: Array, noise_covariance: Array | float = 0.0) -> float:
+    """A guess at the root-mean-square error of the linear estimate, for an image as busy as its measurements show."""
+    covariance = block_covariance(round(matrix.shape[1] ** 0.5))
+    cross = matrix @ covariance
+    precision = np.linalg.inv(cross @ matrix.T + noise_covariance)
+    centred = measurements.reshape(-1, len(matrix)) - block_mean() * matrix.sum(axis=1)
+    activity = np.mean(centred @ precision * centred)
+    unexplained = np.trace(covariance) - np.sum(precision @ cross * cross)
+    return float(np.sqrt(max(activity * unexplained, 0) / len(covariance)))
+
+
 @cache
 def _table() -> tuple[float, Array]:
     with np.load(TABLE) as table:

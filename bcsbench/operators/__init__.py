@@ -2,6 +2,14 @@
 
 from bcsbench.operators.block import BlockOperator
 from bcsbench.operators.geometry import from_blocks, to_blocks
-from bcsbench.operators.matrix import MAX_BLOCK, SensingMatrix, measurement_count
+from bcsbench.operators.matrix import MAX_BLOCK, NamedMatrix, SensingMatrix, measurement_count
 
-__all__ = ["MAX_BLOCK", "BlockOperator", "SensingMatrix", "from_blocks", "measurement_count", "to_blocks"]
+__all__ = [
+    "MAX_BLOCK",
+    "BlockOperator",
+    "NamedMatrix",
+    "SensingMatrix",
+    "from_blocks",
+    "measurement_count",
+    "to_blocks",
+]

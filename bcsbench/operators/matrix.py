@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -22,7 +23,7 @@ def measurement_count(rate: float, block: int) -> int:
 class SensingMatrix:
     """An m×B² matrix of full row rank for blocks flattened row by row.
 
-    `values` has unit mean-square row norm, so that no matrix beats noise by gain; `gain * values` is the input.
+    `values` is `given` divided by `gain`, to unit mean-square row norm, so that no matrix beats noise by gain.
     """
 
     def __init__(self, values: ArrayLike) -> None:
@@ -30,7 +31,8 @@ class SensingMatrix:
         _check_entries(given)
         self.rows: int = given.shape[0]
         self.block = isqrt(given.shape[1])
-        given = np.ascontiguousarray(given, dtype=np.float64)
+        self.given: Array = np.array(given, dtype=np.float64, order="C")
+        given = self.given
         peak = np.abs(given).max() or 1.0  # dividing by it first keeps extreme scales from overflowing
         _check_rank(given / peak)
         self.gain = float(peak * np.linalg.norm(given / peak) / np.sqrt(self.rows))
@@ -59,6 +61,11 @@ class SensingMatrix:
     @cached_property
     def _single(self) -> Array:
         return self.values.astype(np.float32)
+
+
+class NamedMatrix(NamedTuple):
+    name: str
+    matrix: SensingMatrix
 
 
 def _check_entries(values: Array) -> None:

@@ -1,0 +1,99 @@
+"""Group-based sparse representation (Zhang, Zhao and Gao, IEEE TIP 2014): the AutoBCS paper's GBsR.
+
+Split Bregman iterations from the MH-BCS-SPL estimate. The prior step hard-thresholds the singular values of groups of
+similar patches; the data step is solved exactly, where the authors take 200 steps of steepest descent.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from bcsbench.arrays import Array
+from bcsbench.operators import BlockOperator
+from bcsbench.parameters import parameter
+from bcsbench.threads import parallel_map
+
+from .kernels.groups import BORDER, GROUP, OUTSIDE, PATCH, STRIDE, filter_groups, match
+from .kernels.simd import round_up
+from .mh_spl import MhSpl
+from .problem import ClassicalSolver
+
+_SCHEDULES = {"authors": (120, 1.0, 1), "fast": (42, 2.5, 3)}
+_TILE = 16
+"""Reference patches along a tile's side."""
+
+
+class GroupFilter:
+    """The prior step for images of one shape. Tiles are filtered independently, and summed in a fixed order."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.shape = shape
+        # The authors add reference patches along a ragged edge; mirroring the edge up to the grid does as well.
+        self.mirrored = [(0, max(round_up(side, STRIDE), 2 * PATCH) - side) for side in shape]
+        rows, columns = (
+            (side + extra - PATCH) // STRIDE + 1 for side, (_, extra) in zip(shape, self.mirrored, strict=True)
+        )
+        self.tiles = [
+            (top, left, min(_TILE, rows - top), min(_TILE, columns - left))
+            for top in range(0, rows, _TILE)
+            for left in range(0, columns, _TILE)
+        ]
+        self.groups: dict[tuple[int, ...], Array] = {}
+
+    def __call__(self, image: Array, threshold: float, *, rematch: bool = True) -> Array:
+        padded = np.pad(np.pad(image, self.mirrored, mode="symmetric"), BORDER, constant_values=OUTSIDE)
+
+        def window(top: int, left: int, rows: int, columns: int) -> tuple[slice, ...]:
+            spans = (top, rows), (left, columns)
+            return tuple(slice(STRIDE * start, STRIDE * (start + count + 1) + sum(BORDER)) for start, count in spans)
+
+        def filter_tile(tile: tuple[int, int, int, int]) -> tuple[Array, Array]:
+            pixels = padded[window(*tile)].copy()
+            if rematch:
+                self.groups[tile] = match(pixels, *tile[2:])
+            return filter_groups(pixels, self.groups[tile], threshold)
+
+        sums, counts = np.zeros((2, *padded.shape), np.float32)
+        for tile, (tile_sums, tile_counts) in zip(self.tiles, parallel_map(filter_tile, self.tiles), strict=True):
+            sums[window(*tile)] += tile_sums
+            counts[window(*tile)] += tile_counts
+        inside = tuple(slice(BORDER[0], BORDER[0] + side) for side in self.shape)
+        averaged: Array = sums[inside] / counts[inside]
+        return averaged
+
+
+@dataclass
+class Gsr(ClassicalSolver):
+    """Low-rank groups of similar patches: GSR, the AutoBCS paper's GBsR (Zhang, Zhao and Gao)."""
+
+    mu: float = parameter(0.0025, "the penalty that ties the image to its group estimate", gt=0)
+    strength: float = parameter(0.082, "the sparsity weight λ", gt=0)
+    schedule: Literal["authors", "fast"] = parameter("fast", "the defaults of the three parameters below")
+    iterations: int | None = parameter(None, "split Bregman iterations; 120 (authors) or 42 (fast)", ge=1)
+    continuation: float | None = parameter(None, "the first threshold over the last; 1 (authors) or 2.5 (fast)", gt=0)
+    match_every: int | None = parameter(None, "iterations between searches for patches; 1 (authors) or 3 (fast)", ge=1)
+
+    def check(self, operator: BlockOperator) -> None:
+        MhSpl().check(operator)
+
+    def prepare(self, operator: BlockOperator) -> None:
+        super().prepare(operator)
+        self.start = MhSpl()
+        self.start.prepare(operator)
+
+    def estimates(self, y: Array) -> Iterator[Array]:
+        for x in self.start.estimates(y):
+            yield x
+        denoise, b = GroupFilter(self.operator.shape), np.zeros_like(x)
+        threshold = (2 * self.strength * PATCH**2 * GROUP / STRIDE**2 / self.mu) ** 0.5
+        iterations, continuation, match_every = _SCHEDULES[self.schedule]
+        factors = np.geomspace(self.continuation or continuation, 1, self.iterations or iterations)
+        spread = threshold / (PATCH + GROUP**0.5)  # the noise whose largest singular value is the threshold
+        for iteration, factor in enumerate(factors.tolist()):
+            u = denoise(x - b, threshold * factor, rematch=iteration % (self.match_every or match_every) == 0)
+            v = u + b
+            x = v + (self.sensing.project(v, y, spread) - v) / (1 + self.mu)
+            b -= x - u
+            yield x

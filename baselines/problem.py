@@ -1,0 +1,109 @@
+"""What the iterative solvers share: whitened measurements on the authors' scale, and the steps that use them."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+
+from bcsbench import threads
+from bcsbench.arrays import Array
+from bcsbench.data.statistics import mmse_decoder
+from bcsbench.operators import BlockOperator, SensingMatrix, from_blocks, to_blocks
+from bcsbench.plugins import IterativeSolver
+
+from .kernels.linear import Multiplier
+
+PEAK = 255
+"""The authors' constants assume pixels in 0..255."""
+
+_STRIP_PIXELS = 1 << 16
+
+
+def strips(shape: tuple[int, ...], block: int) -> list[tuple[slice, slice]]:
+    """An image's rows and block rows, in parts that fit the cache and give every thread work."""
+    rows = shape[0] // block
+    parts = min(rows, max(threads.count(), shape[0] * shape[1] // _STRIP_PIXELS))
+    edges = [rows * part // parts for part in range(parts + 1)]
+    return [(slice(top * block, end * block), slice(top, end)) for top, end in pairwise(edges)]
+
+
+class Sensing:
+    """Block sensing by orthonormal rows, in float32, with noise of this covariance on the scale of `PEAK`."""
+
+    def __init__(self, matrix: Array, noise_covariance: Array) -> None:
+        self.matrix, self.block = matrix, round(matrix.shape[1] ** 0.5)
+        self.noise = float(np.sqrt(noise_covariance.diagonal().mean()))
+        gain, offset = mmse_decoder(matrix, noise_covariance / PEAK**2)
+        self._measure, self._spread, self._decode = Multiplier(matrix), Multiplier(matrix.T), Multiplier(gain)
+        self._offset = (offset * PEAK).astype(np.float32)
+        if self.noise:
+            variances, axes = np.linalg.eigh(noise_covariance)
+            self._variances = variances.clip(min=0).astype(np.float32)
+            self._to_axes, self._from_axes = Multiplier(axes.T), Multiplier(axes)
+
+    def forward(self, image: Array) -> Array:
+        return self._measure(to_blocks(image, self.block))
+
+    def adjoint(self, measurements: Array) -> Array:
+        return from_blocks(self._spread(measurements))
+
+    def linear_estimate(self, measurements: Array) -> Array:
+        return from_blocks(self._decode(measurements) + self._offset)
+
+    def project(self, image: Array, measurements: Array, spread: float | None = None) -> Array:
+        """The nearest image that has these measurements.
+
+        Given the `spread` of the image's own errors, it yields to noisy measurements only as far as they deserve.
+        """
+        projected = np.empty(image.shape, np.float32)
+
+        def project_strip(strip: tuple[slice, slice]) -> None:
+            pixels, blocks = strip
+            residual = measurements[blocks] - self.forward(image[pixels])
+            if spread and self.noise:
+                residual = self._from_axes(self._to_axes(residual) * (spread**2 / (spread**2 + self._variances)))
+            np.add(image[pixels], self.adjoint(residual), out=projected[pixels])
+
+        threads.parallel_map(project_strip, strips(image.shape, self.block))
+        return projected
+
+
+@lru_cache(maxsize=4)
+def _sensing(matrix: SensingMatrix, noise: float, rows: int) -> Sensing:
+    white = BlockOperator(matrix, (1, 1), noise=noise).whitened
+    return Sensing(white.matrix.values[:rows], white.noise_covariance[:rows, :rows] * PEAK**2)
+
+
+def whitened_sensing(operator: BlockOperator, rows: int | None = None) -> Sensing:
+    """The whitened form of an operator's leading rows. Images of different sizes share it."""
+    return _sensing(operator.matrix, operator.noise, rows or operator.rows)
+
+
+def last(estimates: Iterator[Array]) -> Array:
+    return deque(estimates, maxlen=1)[0]
+
+
+@dataclass
+class ClassicalSolver(IterativeSolver):
+    """A subclass writes `estimates` for orthonormal rows and pixels in 0..255, and so serves any full-rank matrix."""
+
+    def prepare(self, operator: BlockOperator) -> None:
+        super().prepare(operator)
+        self.sensing = whitened_sensing(operator)
+
+    @abstractmethod
+    def estimates(self, y: Array) -> Iterator[Array]: ...
+
+    def iterate(self, measurements: Array) -> Iterator[Array]:
+        return (estimate / PEAK for estimate in self.estimates(self.whitened(measurements)))
+
+    def solve(self, measurements: Array) -> Array:
+        return last(self.estimates(self.whitened(measurements))) / PEAK
+
+    def whitened(self, measurements: Array) -> Array:
+        with threads.limit(1):  # BLAS's threads would go on spinning against the solver's own
+            return (self.operator.whiten(measurements) * PEAK).astype(np.float32)

@@ -1,0 +1,3 @@
+from bcsbench.cli import main
+
+main()

@@ -1,0 +1,97 @@
+"""Tables and progress in the terminal."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from rich import box, progress, table
+from rich.console import Console
+from rich.text import Text
+
+from bcsbench.reports.tables import Table, problems, score_tables
+from bcsbench.runs.plan import Plan
+from bcsbench.runs.store import Row
+
+if TYPE_CHECKING:
+    from bcsbench.training.checkpoint import Progress
+
+
+def _console() -> Console:
+    # Names such as spl[transform=dct] are text, not markup; and a log file should not get lines cut short.
+    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160)
+
+
+def say(message: str) -> None:
+    _console().print(message, soft_wrap=True)
+
+
+def show_table(content: Table) -> None:
+    grid = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, name in enumerate(content.header):
+        grid.add_column(name, justify="left" if index < content.text_columns else "right", overflow="fold")
+    for line in content.lines:
+        grid.add_row(*map(Text, line.cells), style="bold" if line.best else None)
+    console = _console()
+    console.print(Text(f"\n{content.title}", "bold"), grid, *filter(None, [content.note]), sep="\n")
+    console.print()
+
+
+def show_results(results: pd.DataFrame) -> None:
+    for scores in score_tables(results):
+        show_table(scores)
+    if (failures := problems(results[results["status"] != "skipped"])).lines:
+        show_table(failures)
+
+
+def show_catalogue(names: pd.DataFrame) -> None:
+    console = _console()
+    headings = {
+        "solver": "Classical solvers (-s). Any solver or network also takes post=DENOISER and post_sigma.",
+        "network": "Networks (-s, train). With -m, a network's name gives its matrix.",
+        "matrix": "Matrices (-m), or a file",
+        "denoiser": "Denoisers (post=)",
+        "dataset": "Datasets (-d), or a folder or an image file",
+        "protocol": "Protocols (--protocol)",
+    }
+    for kind, part in names.groupby("kind", sort=False):
+        grid = table.Table.grid(table.Column(min_width=24, no_wrap=True), table.Column(), padding=(0, 2))
+        for row in part.itertuples():
+            grid.add_row(Text(f"  {row.name}", "bold"), Text(row.description))
+            for name, (default, description) in row.parameters.items():
+                grid.add_row(Text(f"    {name}={'…' if default is None else default}"), Text(description, "dim"))
+        console.print(Text(f"\n{headings[kind]}", "bold"), grid, sep="\n")
+
+
+def _bar() -> progress.Progress:
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()
+    words = progress.TextColumn("{task.description}", markup=False)
+    # Redrawing takes the interpreter from the solve that is being timed, so it happens between cases only.
+    return progress.Progress(*columns, words, console=Console(stderr=True), transient=True, auto_refresh=False)
+
+
+def with_progress(rows: Iterable[Row], plan: Plan) -> Iterator[Row]:
+    reused = 0
+    with _bar() as bar:
+        task = bar.add_task("starting; a solver's first run compiles its kernels", total=len(plan))
+        for row in rows:
+            reused += row.get("reused", False)
+            bar.update(task, advance=1, description=f"{row['solver']} on {row['image']}", refresh="reused" not in row)
+            yield row
+    if reused:
+        say(f"{reused} of {len(plan)} cases were already in the folder.")
+
+
+@contextmanager
+def training_progress() -> Iterator[Callable[[float, "Progress"], None]]:
+    with _bar() as bar:
+        task, scores = bar.add_task("validating the start", total=1.0), set()
+
+        def show(share: float, state: "Progress") -> None:
+            bar.update(task, completed=share, description=f"step {state.steps}", refresh=state.steps % 5 == 0)
+            if state.validation_psnr not in scores:
+                scores.add(state.validation_psnr)
+                bar.console.print(f"Step {state.steps}: {state.validation_psnr:.2f} dB on the held-out images")
+
+        yield show

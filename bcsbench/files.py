@@ -1,0 +1,32 @@
+"""Reading settings, and writing files whole or not at all."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from bcsbench.errors import InputError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace `path` in one step, so that neither a crash nor a full disk leaves half a file."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Make room or choose another place.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as TOML in UTF-8: {error}.") from None

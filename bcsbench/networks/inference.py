@@ -1,0 +1,80 @@
+"""Running any trained network fast, and on large images in bounded memory."""
+
+from copy import deepcopy
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+from bcsbench.arrays import Array
+from bcsbench.errors import InputError
+from bcsbench.networks.layers import Normed
+from bcsbench.networks.network import Network
+
+TILE = 512
+"""The largest side of a tile, in pixels, before its overlap is added."""
+
+
+def get_device(name: str) -> torch.device:
+    """The device of this name, once it has proved usable."""
+    try:
+        device = torch.device(name.lower())
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError):
+        raise InputError(f"PyTorch cannot use the device '{name}' here. Use cpu, or cuda with a CUDA build.") from None
+    return device
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 runs in hardware. Emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+class Inference:
+    """A frozen copy of a network: batch norms folded, channels last."""
+
+    def __init__(self, network: Network, device: torch.device) -> None:
+        self.network, self.device = deepcopy(network).eval().requires_grad_(False), device
+        for module in list(self.network.modules()):
+            if isinstance(module, Normed):
+                module.fold()
+        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @torch.inference_mode()
+    def __call__(self, measurements: Tensor, tile: int = TILE) -> Array:
+        """The image of one grid of measurements. Copying it back to the host waits for the device."""
+        block = self.network.sampling.block
+        overlap = -(-self.network.context // block)
+        side = max(tile // block, 4 * overlap, 1)
+        rows, columns = measurements.shape[:2]
+        image = np.empty((rows * block, columns * block), np.float32)
+        for seen_rows, kept_rows, target_rows in _spans(rows, side, overlap, block):
+            for seen_columns, kept_columns, target_columns in _spans(columns, side, overlap, block):
+                estimate = self.network(measurements[None, seen_rows, seen_columns].to(self.device, torch.float32))
+                image[target_rows, target_columns] = estimate[0, 0, kept_rows, kept_columns].cpu().numpy()
+        return image
+
+
+def sizes(network: Network, side: int = 256) -> dict[str, int]:
+    """Its parameters, and the cost of measuring and recovering a square image rounded up to whole blocks."""
+    padded = -(-side // network.sampling.block) * network.sampling.block
+    shadow = deepcopy(network).eval().to("meta")
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        shadow(shadow.sampling(torch.empty(1, 1, padded, padded, device="meta")))
+    parameters = sum(weight.numel() for weight in network.parameters())
+    return {"parameters": parameters, "multiply_accumulates": counter.get_total_flops() // 2}
+
+
+def _spans(blocks: int, side: int, overlap: int, block: int) -> list[tuple[slice, slice, slice]]:
+    """For each tile along an axis: the blocks that it sees, the pixels of its output to keep, and where they go."""
+    tiles = -(-blocks // side)
+    spans = []
+    for start, stop in pairwise(blocks * index // tiles for index in range(tiles + 1)):
+        first = max(0, start - overlap)
+        kept = slice((start - first) * block, (stop - first) * block)
+        spans.append((slice(first, stop + overlap), kept, slice(start * block, stop * block)))
+    return spans

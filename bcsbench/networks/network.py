@@ -1,0 +1,46 @@
+"""The interface of a trainable network."""
+
+from typing import Any, ClassVar, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from bcsbench.errors import InputError
+from bcsbench.networks.sampling import Sampling
+
+Built = TypeVar("Built", bound="Network")
+
+
+def squared_error(estimates: Tensor, images: Tensor) -> Tensor:
+    """The mean squared error of each image of a batch."""
+    return (estimates - images).square().mean(dim=(1, 2, 3))
+
+
+class Network(nn.Module):
+    """`forward` maps measurements, N × block rows × block columns × m, to N×1×H×W images in [0, 1].
+
+    Keyword arguments of a subclass's constructor are its architecture: a recipe sets them, and weights record them.
+    """
+
+    context: int = 0
+    """How far outside a block, in pixels, a measurement can change it. Large images are tiled with this overlap."""
+    reduced_precision: ClassVar[bool] = True
+    """Whether it trains well under bfloat16 autocast."""
+
+    def __init__(self, sampling: Sampling) -> None:
+        super().__init__()
+        self.sampling = sampling
+
+    def objective(self, images: Tensor) -> Tensor:
+        """What training lowers, for each image: the mean squared error plus any terms of the method's own."""
+        return squared_error(self(self.sampling(images)), images)
+
+
+def build(network: type[Built], sampling: Sampling, seed: int = 0, **architecture: Any) -> Built:
+    """A new network, made without disturbing the caller's random numbers."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        try:
+            return network(sampling, **architecture)
+        except TypeError as error:
+            raise InputError(f"The architecture {architecture} does not fit: {error}.") from error

@@ -1,0 +1,109 @@
+"""A network's sensing matrix: fixed, learned, or learned with two values."""
+
+from math import isqrt
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bcsbench.arrays import Array
+from bcsbench.data.statistics import klt, mmse_decoder
+from bcsbench.networks.layers import full_precision
+from bcsbench.operators import SensingMatrix, from_blocks, to_blocks
+from bcsbench.operators.walsh import walsh_patterns
+
+
+def _tensor(values: Array) -> Tensor:
+    return torch.tensor(np.ascontiguousarray(values), dtype=torch.float32)
+
+
+def _product(vectors: Tensor, matrix: Tensor) -> Tensor:
+    with full_precision(vectors):
+        return vectors.float() @ matrix
+
+
+class Sampling(nn.Module):
+    """Measures N×1×H×W images as N × block rows × block columns × m, with a matrix that is learned freely."""
+
+    def __init__(self, matrix: Array) -> None:
+        super().__init__()
+        self.rows, self.block = len(matrix), isqrt(matrix.shape[1])
+        self.weight: Tensor = nn.Parameter(_tensor(matrix))
+
+    @classmethod
+    def start(cls, rows: int, block: int) -> Self:
+        """The closed-form start of training."""
+        return cls(klt(block)[:rows])
+
+    def matrix(self) -> Tensor:
+        return self.weight
+
+    def forward(self, images: Tensor) -> Tensor:
+        return _product(to_blocks(images[:, 0], self.block), self.matrix().T)
+
+    def adjoint(self, measurements: Tensor) -> Tensor:
+        return from_blocks(_product(measurements, self.matrix()))[:, None]
+
+    def orthogonality_error(self) -> Tensor:
+        """mean((ΦΦᵀ − I)²)."""
+        matrix = self.matrix()
+        return (_product(matrix, matrix.T) - torch.eye(self.rows, device=matrix.device)).square().mean()
+
+    def array(self) -> Array:
+        return self.matrix().detach().cpu().double().numpy()
+
+    def sensing_matrix(self) -> SensingMatrix:
+        """The matrix that measurements for this network are to be taken with."""
+        return SensingMatrix(self.array())
+
+    def conversion(self) -> Array:
+        """The m×m map from measurements by `sensing_matrix().values` to the measurements that the network takes."""
+        return np.eye(self.rows) * self.sensing_matrix().gain
+
+
+class FixedSampling(Sampling):
+    """Any given matrix. The network sees its whitened form, so one recipe serves however it is conditioned."""
+
+    def __init__(self, matrix: Array) -> None:
+        super().__init__(matrix)
+        self.given = SensingMatrix(matrix)
+        del self.weight
+        self.register_buffer("weight", _tensor(self.given.whitened.values), persistent=False)
+
+    def sensing_matrix(self) -> SensingMatrix:
+        return self.given
+
+    def conversion(self) -> Array:
+        return self.given.whitening
+
+
+class BinarySampling(Sampling):
+    """A learned scale times the signs of a real matrix, through which gradients pass straight."""
+
+    def __init__(self, matrix: Array) -> None:
+        super().__init__(matrix)
+        self.scale = nn.Parameter(torch.ones(()))
+
+    @classmethod
+    def start(cls, rows: int, block: int) -> Self:
+        # Unequal magnitudes let the signs flip a few at a time.
+        return cls(walsh_patterns(rows, block) * np.random.default_rng(0).uniform(0.002, 0.02, (rows, block**2)))
+
+    def matrix(self) -> Tensor:
+        signs = torch.where(self.weight >= 0, 1.0, -1.0)
+        return (signs + (self.weight - self.weight.detach())) * (self.scale / self.block)
+
+
+class LinearDecoder(nn.Module):
+    """One linear map from a block's measurements to its pixels, which starts as the MMSE estimate."""
+
+    def __init__(self, sampling: Sampling, *, bias: bool = False) -> None:
+        super().__init__()
+        gain, offset = mmse_decoder(sampling.array(), centred=bias)
+        self.weight = nn.Parameter(_tensor(gain))
+        self.bias = nn.Parameter(_tensor(offset)) if bias else None
+
+    def forward(self, measurements: Tensor) -> Tensor:
+        blocks = _product(measurements, self.weight.T)
+        return from_blocks(blocks if self.bias is None else blocks + self.bias)[:, None]

@@ -1,0 +1,175 @@
+"""The solver that wraps a trained network."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from bcsbench.arrays import Array
+from bcsbench.errors import Declined, InputError
+from bcsbench.networks.inference import TILE, Inference, get_device
+from bcsbench.networks.network import Network, build
+from bcsbench.networks.sampling import FixedSampling, Sampling
+from bcsbench.networks.weights import FIXED_MATRIX, Record, read_record, read_weights
+from bcsbench.operators import BlockOperator, NamedMatrix, SensingMatrix, measurement_count
+from bcsbench.parameters import parameter
+from bcsbench.plugins import Solver
+from bcsbench.registry import MATRICES, SOLVERS
+from bcsbench.specs import Spec
+
+
+@dataclass(frozen=True)
+class Model:
+    """A network with its weights loaded."""
+
+    network: Network
+    record: Record
+    file: Path
+
+    @cached_property
+    def matrix(self) -> SensingMatrix:
+        return self.network.sampling.sensing_matrix()
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        return self.record.facts() | {"sha256": hashlib.sha256(self.file.read_bytes()).hexdigest()}
+
+
+@dataclass
+class NetworkSolver(Solver):
+    """Registering a subclass as a solver also makes its name trainable, and a matrix."""
+
+    name: ClassVar[str]
+    """The name that it is registered under."""
+    network: ClassVar[type[Network]]
+    sampling: ClassVar[type[Sampling]] = FixedSampling
+    """How its matrix is learned. A fixed one is `gaussian`, unless training is given another."""
+    block: ClassVar[int] = 32
+    folder: ClassVar[Path | None] = None
+    """Where its shipped weights are, each named NAME_RATE.safetensors."""
+    matrix_name: ClassVar[str | None] = None
+    """What result rows call the learned matrix of its shipped weights, if not by its own name."""
+    recipe: ClassVar[dict[str, Any]] = {}
+    """Training settings that suit it better than the trainer's defaults."""
+
+    weights: Path | None = parameter(None, "a file from `bcsbench train`, in place of the shipped weights")
+    _model: Model | None = field(default=None, init=False, repr=False, compare=False)
+
+    @classmethod
+    def shipped(cls) -> dict[float, Path]:
+        files = cls.folder.glob(f"{cls.name}_*.safetensors") if cls.folder else []
+        return dict(sorted((float(file.stem.removeprefix(f"{cls.name}_")), file) for file in files))
+
+    @classmethod
+    def rates(cls) -> list[float]:
+        """The rates that it runs at without training."""
+        return list(cls.shipped())
+
+    @classmethod
+    def records(cls) -> list[Record]:
+        """What is known of the weights at `rates()`, without loading them."""
+        return [read_record(file) for file in cls.shipped().values()]
+
+    @classmethod
+    def ready_model(cls, rate: float) -> Model:
+        """The model at one of `rates()`."""
+        return cls.load(cls.shipped()[rate])
+
+    @classmethod
+    def load(cls, path: Path) -> Model:
+        path = path.expanduser()
+        return _load(cls, path, path.stat().st_mtime_ns if path.exists() else 0)  # type: ignore[arg-type]
+
+    def model(self, rate: float) -> Model:
+        if self.weights:
+            model = self.load(self.weights)
+            if measurement_count(rate, model.record.block) != model.record.rows:
+                raise Declined(f"{self.weights} was trained for rate {model.record.rate:g}, not {rate:g}")
+            return model
+        for ready in self.rates():
+            if measurement_count(ready, self.block) == measurement_count(rate, self.block):
+                return self.ready_model(ready)
+        rates = ", ".join(f"{ready:g}" for ready in self.rates()) or "none"
+        raise Declined(
+            f"{self.name} has no weights for rate {rate:g} (it has {rates}); make some with `bcsbench train` and "
+            f"pass them as {self.name}[weights=FILE]"
+        )
+
+    def own_rate(self) -> float | None:
+        return self.load(self.weights).record.rate if self.weights else None
+
+    def own_matrix(self, rate: float) -> NamedMatrix:
+        model = self.model(rate)
+        learned_name = self.weights.name if self.weights else self.matrix_name or self.name
+        return NamedMatrix(model.record.fixed_matrix or learned_name, model.matrix)
+
+    def check(self, operator: BlockOperator) -> None:
+        self._model_for(operator)
+
+    def describe(self, operator: BlockOperator) -> dict[str, Any]:
+        return self._model_for(operator).facts
+
+    def prepare(self, operator: BlockOperator) -> None:
+        super().prepare(operator)
+        if (model := self._model_for(operator)) is not self._model:
+            self.inference = Inference(self.adapted(model.network), get_device(self.device))
+            self.conversion = torch.from_numpy(model.network.sampling.conversion().T)
+            self._model = model
+
+    def adapted(self, network: Network) -> Network:
+        """The network as this solver's parameters want it run."""
+        return network
+
+    def solve(self, measurements: Array) -> Array:
+        return self.inference(torch.tensor(measurements, dtype=torch.float64) @ self.conversion)
+
+    def warm_up(self, measurements: Array) -> None:
+        # A large image's tiles all take the same paths as its first.
+        side = 2 * TILE // self.operator.block
+        self.solve(measurements[:side, :side])
+
+    def _model_for(self, operator: BlockOperator) -> Model:
+        rate = self.own_rate() or min(self.rates(), key=lambda ready: abs(ready - operator.rate), default=operator.rate)
+        model = self.model(rate)
+        own, given = model.matrix.values, operator.matrix.values
+        if own is not given and (own.shape != given.shape or not np.allclose(own, given, atol=1e-6)):
+            raise Declined(f"{self.name} works only with the matrix that it was trained for")
+        return model
+
+
+def network_solver(name: str) -> type[NetworkSolver]:
+    solver = SOLVERS.load(name.lower())
+    if not issubclass(solver, NetworkSolver):
+        raise InputError(f"{name} is not a network. `bcsbench list` shows the networks.")
+    return solver
+
+
+def solver_of_weights(path: Path) -> NetworkSolver:
+    """The solver of whichever network a weights file is for."""
+    return network_solver(read_record(path).network)(weights=path)
+
+
+@lru_cache(maxsize=64)
+def _load(solver: type[NetworkSolver], path: Path, modified: int) -> Model:
+    tensors, record = read_weights(path)
+    if record.network != solver.name:
+        raise InputError(f"{path} holds weights for {record.network}, not {solver.name}. Use {record.network}.")
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError(f"{path} holds non-finite weights. Train it again.")
+    if record.fixed_matrix is None:
+        sampling = solver.sampling(tensors["sampling.weight"].numpy())
+    elif FIXED_MATRIX in tensors:
+        sampling = FixedSampling(tensors.pop(FIXED_MATRIX).numpy())
+    else:
+        family = MATRICES.create(Spec.parse(record.fixed_matrix))
+        sampling = FixedSampling(family.make(record.rows, record.block, record.seed))
+    network = build(solver.network, sampling, **record.architecture)
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError:
+        raise InputError(f"The layers in {path} are not those of {solver.name}. Train it again.") from None
+    return Model(network.eval(), record, path)

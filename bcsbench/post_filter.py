@@ -1,0 +1,58 @@
+"""Any solver followed by a denoiser: `solver[post=NAME]`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import InstanceOf
+
+from bcsbench.arrays import Array
+from bcsbench.data.statistics import expected_error
+from bcsbench.operators import BlockOperator, NamedMatrix
+from bcsbench.plugins import Denoiser, Solver
+
+_SHARE_OF_ERROR = 0.5
+
+
+@dataclass
+class PostFiltered(Solver):
+    """Without `post_sigma`, the denoiser's strength is half the error that linear MMSE expects of the measurements."""
+
+    solver: InstanceOf[Solver]
+    post: InstanceOf[Denoiser]
+    post_sigma: float | None = field(default=None, metadata={"gt": 0})
+
+    def own_matrix(self, rate: float) -> NamedMatrix | None:
+        return self.solver.own_matrix(rate)
+
+    def own_rate(self) -> float | None:
+        return self.solver.own_rate()
+
+    def check(self, operator: BlockOperator) -> None:
+        self.solver.check(operator)
+        self.post.check()
+
+    def describe(self, operator: BlockOperator) -> dict[str, Any]:
+        return self.solver.describe(operator)
+
+    def prepare(self, operator: BlockOperator) -> None:
+        super().prepare(operator)
+        self.solver.device = self.device
+        self.solver.prepare(operator)
+
+    def warm_up(self, measurements: Array) -> None:
+        self.solver.warm_up(measurements)
+        self.post.denoise(self.operator.adjoint(measurements[:1, :1]), 0.1)
+
+    def solve(self, measurements: Array) -> Array:
+        return self._filter(self.solver.solve(measurements), measurements)
+
+    def iterate(self, measurements: Array) -> Iterator[Array]:
+        for estimate in self.solver.iterate(measurements):
+            yield estimate
+        yield self._filter(estimate, measurements)
+
+    def _filter(self, estimate: Array, measurements: Array) -> Array:
+        matrix, noise = self.operator.matrix.values, self.operator.noise_covariance
+        sigma = self.post_sigma or _SHARE_OF_ERROR * expected_error(matrix, measurements, noise)
+        return self.post.denoise(estimate, sigma)

@@ -1,0 +1,1 @@
+"""Experiments: planning their cases, running them and storing the results."""

@@ -1,0 +1,68 @@
+"""The solvers of an experiment, with the labels and fingerprints that their results carry."""
+
+import hashlib
+import inspect
+import sys
+import uuid
+from dataclasses import MISSING, dataclass, fields
+from pathlib import Path
+
+from bcsbench.errors import InputError
+from bcsbench.parameters import Parameters
+from bcsbench.plugins import Solver
+from bcsbench.post_filter import PostFiltered
+from bcsbench.registry import DENOISERS, SOLVERS
+from bcsbench.specs import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    label: str
+    solver: Solver
+    fingerprint: str
+    """Changes whenever the solver's parameters or code do, or the harness's code."""
+
+
+def contender(argument: str | Solver) -> Contender:
+    if isinstance(argument, Solver):
+        changed = {
+            item.name: str(getattr(argument, item.name))
+            for item in fields(argument)
+            if item.init and (item.default is MISSING or getattr(argument, item.name) != item.default)
+        }
+        return Contender(str(Spec(type(argument).__name__, changed)), argument, _fingerprint(argument))
+    spec = Spec.parse(argument)
+    own = {key: value for key, value in spec.options.items() if key not in ("post", "post_sigma")}
+    solver = SOLVERS.create(Spec(spec.name, own))
+    # Choices are labelled as the solver spells them; numbers and paths stay as they were typed.
+    labels = spec.options | {key: value for key in own if isinstance(value := getattr(solver, key), str)}
+    if "post" in spec.options:
+        labels["post"] = str(denoiser := Spec.parse(spec.options["post"]))
+        solver = PostFiltered(solver, DENOISERS.create(denoiser), spec.options.get("post_sigma"))  # type: ignore[arg-type]
+    elif "post_sigma" in spec.options:
+        raise InputError(f"In {spec}, post_sigma needs a denoiser. Add post=bm3d.")
+    return Contender(str(Spec(spec.name, labels)), solver, _fingerprint(solver))
+
+
+def _fingerprint(plugin: Parameters) -> str:
+    modules = sorted({base.__module__.partition(".")[0] for base in type(plugin).__mro__} - {"abc", "builtins"})
+    options = [
+        _fingerprint(value) if isinstance(value, Parameters) else _text(value) for value in plugin.options().values()
+    ]
+    return hashlib.sha256(repr([type(plugin).__qualname__, options, [*map(_source, modules)]]).encode()).hexdigest()
+
+
+def _text(value: object) -> str:
+    """A parameter that names a file stands for the file's content too."""
+    if isinstance(value, Path) and value.is_file():
+        return hashlib.sha256(value.read_bytes()).hexdigest()
+    return repr(value)
+
+
+def _source(top_module: str) -> str:
+    try:
+        file = Path(inspect.getfile(sys.modules[top_module]))
+        files = sorted(file.parent.rglob("*.py")) if file.name == "__init__.py" else [file]
+        return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()
+    except (KeyError, TypeError, OSError):
+        return uuid.uuid4().hex  # code with no file, as in a notebook, never matches a stored result

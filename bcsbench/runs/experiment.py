@@ -1,0 +1,64 @@
+"""What to run: the settings of `bcsbench run`, from options or a TOML file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, InstanceOf
+
+from bcsbench.data.datasets import Dataset, set_name
+from bcsbench.files import read_toml
+from bcsbench.operators import MAX_BLOCK, NamedMatrix, measurement_count
+from bcsbench.parameters import Parameters, Several, as_list, parameter
+from bcsbench.plugins import Solver
+from bcsbench.protocols import get_protocol
+
+DEFAULT_SOLVERS = ("mmse", "irls", "spl", "mh-spl", "nlm-tv", "autobcs")
+DEFAULT_RATE = 0.1
+
+
+def _several(*default: Any) -> Any:
+    return field(default_factory=lambda: list(default), metadata={"min_length": 1})
+
+
+@dataclass
+class Experiment(Parameters):
+    """Every combination of the lists is a case."""
+
+    datasets: Several[str | Path | InstanceOf[Dataset]] = _several("demo")  # noqa: RUF009
+    matrices: Several[str | Path | InstanceOf[NamedMatrix]] = _several("gaussian")  # noqa: RUF009
+    solvers: Several[str | InstanceOf[Solver]] = _several(*DEFAULT_SOLVERS)  # noqa: RUF009
+    rates: Several[float] = field(default_factory=list)
+    """Left empty, it is the rates of the matrix files and weights files, or else 0.1."""
+    noise: Several[Annotated[float, Field(ge=0, le=1000)]] = _several(0.0)  # noqa: RUF009
+    seeds: Several[Annotated[int, Field(ge=0, lt=2**32)]] = _several(0)  # noqa: RUF009
+    block: int | None = parameter(None, "the block size, if not the protocol's", ge=2, le=MAX_BLOCK)
+    protocol: str = "default"
+    threads: int | None = parameter(None, "threads for each solve; by default every core", ge=1, le=1024)
+    device: str = "cpu"
+    save_images: int = parameter(4, "how many of each dataset's images keep their reconstructions", ge=0)
+    trace: bool = parameter(False, "also record PSNR against time, in a second, separate solve")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.protocol, self.device = get_protocol(self.protocol).name, self.device.lower()
+        for rate in self.rates:
+            measurement_count(rate, MAX_BLOCK)
+        self.rates, self.noise, self.seeds = (
+            list(dict.fromkeys(each)) for each in (self.rates, self.noise, self.seeds)
+        )  # type: ignore[arg-type]
+
+
+def load_experiment(config: str | Path | None = None, **settings: Any) -> Experiment:
+    """A TOML file's experiment with `settings` laid over it. None leaves a setting alone."""
+    options = read_toml(Path(config)) if config else {}
+    for key in ("datasets", "matrices"):
+        if config and key in options:
+            options[key] = [_beside(Path(config), name) for name in as_list(options[key])]
+    return Experiment.from_options(options | {key: value for key, value in settings.items() if value is not None})
+
+
+def _beside(config: Path, name: Any) -> Any:
+    """A path in a config file is relative to that file; anything else is left as it is."""
+    is_path = isinstance(name, str) and (config.parent / name.partition("[")[0]).exists() and not set_name(name)
+    return str(config.parent / name) if is_path else name

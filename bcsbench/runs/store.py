@@ -1,0 +1,98 @@
+"""The result store: an SQLite file in the run's folder, from which `results.csv` and the reports derive.
+
+A case's labels (dataset, solver, rate, …) name its slot; its key is a hash of the content behind them. Nothing that
+finished is ever dropped: when the content behind a slot changes, the earlier result stays, marked as superseded.
+"""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from bcsbench.errors import InputError
+
+FORMAT_VERSION = 1
+FILE_NAME = "results.sqlite"
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY, started TEXT, record TEXT);
+CREATE TABLE IF NOT EXISTS cases (
+    slot TEXT, key TEXT, run INTEGER, last_asked INTEGER, status TEXT, result TEXT, PRIMARY KEY (slot, key)
+);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+Row = dict[str, Any]
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._run = 0
+
+    def begin_run(self, record: dict[str, Any]) -> None:
+        """Record the configuration, versions and hardware of the cases to come."""
+        values = datetime.now(UTC).isoformat(timespec="seconds"), json.dumps(record, default=str)
+        self._run = self._connection.execute("INSERT INTO runs VALUES (NULL, ?, ?)", values).lastrowid or 0
+
+    def finished(self, labels: Row, key: str) -> Row | None:
+        """The stored result of a case that succeeded, which then becomes its slot's current result."""
+        place = json.dumps(labels), key
+        query = "SELECT result FROM cases WHERE slot = ? AND key = ? AND status = 'ok'"
+        if not (found := self._connection.execute(query, place).fetchone()):
+            return None
+        self._connection.execute("UPDATE cases SET last_asked = ? WHERE slot = ? AND key = ?", (self._run, *place))
+        return labels | json.loads(found[0])  # type: ignore[no-any-return]
+
+    def add(self, labels: Row, key: str, result: Row) -> None:
+        self._connection.execute(
+            """INSERT INTO cases VALUES (?1, ?2, ?3, ?3, ?4, ?5) ON CONFLICT DO UPDATE
+               SET run = ?3, last_asked = ?3, status = ?4, result = ?5 WHERE ?4 = 'ok' OR status != 'ok'""",
+            (json.dumps(labels), key, self._run, result["status"], json.dumps(result, default=str)),
+        )
+
+    def rows(self, *, superseded: bool = False) -> list[Row]:
+        """Each slot's current result, or else the successful results that later content displaced."""
+        query = """SELECT slot, result, run, status, place FROM (
+                       SELECT *, rowid AS position, row_number() OVER (PARTITION BY slot ORDER BY last_asked DESC) AS place
+                       FROM cases
+                   ) ORDER BY position"""
+        return [
+            json.loads(slot) | json.loads(result) | {"run": run}
+            for slot, result, run, status, place in self._connection.execute(query)
+            if (place > 1 and status == "ok" if superseded else place == 1)
+        ]
+
+    def runs(self) -> list[dict[str, Any]]:
+        found = self._connection.execute("SELECT id, started, record FROM runs")
+        return [{"run": run, "started": started, **json.loads(record)} for run, started, record in found]
+
+
+@contextmanager
+def open_store(folder: Path | None, *, create: bool = False) -> Iterator[Store]:
+    """A folder's store, or one in memory for None."""
+    path = folder and folder / FILE_NAME
+    if folder and path and not path.exists():
+        if not create:
+            raise InputError(f"{folder} holds no results ({FILE_NAME}). Name a folder that `bcsbench run` wrote.")
+        if taken := [name for name in ("results.csv", "report.html") if (folder / name).exists()]:
+            raise InputError(f"{folder} already holds a {taken[0]} from elsewhere. Choose another --out.")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another --out.") from None
+    try:
+        # Each statement commits on its own, so a finished case survives whatever happens to the next.
+        with closing(sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None)) as connection:
+            version = connection.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                raise InputError(f"{path} comes from a newer release. Upgrade bcsbench.")
+            if create:
+                connection.executescript(_SCHEMA)
+            yield Store(connection)
+    except sqlite3.Error as error:
+        raise InputError(f"Cannot use {path}: {error}. Check the disk, or choose another folder.") from None

@@ -1,0 +1,33 @@
+"""Plug-in specifications as users type them: `name` or `name[key=value,...]`."""
+
+import re
+from dataclasses import dataclass, field
+
+from bcsbench.errors import InputError
+
+# A comma ends a value only where another key follows, so a file's name may hold commas.
+_NEXT_OPTION = re.compile(r",(?=\s*[\w-]+\s*=)")
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    options: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, text: str) -> "Spec":
+        match = re.fullmatch(r"\s*([^\[\]]+?)\s*(?:\[(.*)\])?\s*", text)
+        if not match:
+            raise InputError(f"Cannot read '{text}'. Write name or name[key=value,...].")
+        options: dict[str, str] = {}
+        for option in filter(str.strip, _NEXT_OPTION.split((match[2] or "").rstrip(", "))):
+            key, _, value = (part.strip() for part in option.partition("="))
+            key = key.lower().replace("-", "_")
+            if not value or key in options:
+                raise InputError(f"In '{text}', give '{key}' exactly one value, as in {match[1]}[{key}=value].")
+            options[key] = value.strip("'\"")
+        return cls(match[1].lower(), dict(sorted(options.items())))
+
+    def __str__(self) -> str:
+        options = ",".join(f"{key}={value}" for key, value in self.options.items())
+        return f"{self.name}[{options}]" if options else self.name

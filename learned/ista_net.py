@@ -1,0 +1,196 @@
+"""ISTA-Net and ISTA-Net+ (Zhang and Ghanem, CVPR 2018) and OPINE-Net+ (Zhang, Zhao and Gao, IEEE JSTSP 2020).
+
+Each phase takes a gradient step r = x − ρΦᵀ(Φx − y) and then G(soft(F(r))), where training pulls G towards the
+inverse of F. By default they run their authors' released weights, which are downloaded on first use.
+"""
+
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bcsbench.data.downloads import Collection, DownloadError
+from bcsbench.errors import Declined
+from bcsbench.networks.inference import sizes
+from bcsbench.networks.layers import convolution, each_block
+from bcsbench.networks.network import Network, build, squared_error
+from bcsbench.networks.sampling import BinarySampling, LinearDecoder, Sampling
+from bcsbench.networks.solver import Model, NetworkSolver
+from bcsbench.networks.weights import Record, read_state_dict
+
+CHECKPOINTS = Collection(Path(__file__).with_name("manifest.json"), "BCSBENCH_CHECKPOINTS")
+_RELEASED_ROWS = {0.01: 10, 0.04: 43, 0.1: 109, 0.25: 272, 0.3: 327}
+
+Variant = Literal["basic", "plus", "opine"]
+
+
+def _chain(*channels: int, scale: float = 1.0) -> nn.Sequential:
+    """Bias-free convolutions with ReLU between them. `scale` is the last one's."""
+    layers: list[nn.Module] = []
+    for index in range(1, len(channels)):
+        last = index == len(channels) - 1
+        layers += [convolution(*channels[index - 1 : index + 1], bias=False, scale=scale if last else 1), nn.ReLU(True)]
+    return nn.Sequential(*layers[:-1])
+
+
+class Phase(nn.Module):
+    def __init__(self, variant: Variant) -> None:
+        super().__init__()
+        self.residual = variant != "basic"
+        channels = 32 if self.residual else 1
+        self.step = nn.Parameter(torch.tensor([0.5]))
+        self.threshold = nn.Parameter(torch.tensor([0.01]))
+        self.lift = _chain(1, 32) if self.residual else nn.Sequential()
+        self.analysis = _chain(channels, 32, 32)
+        self.synthesis = _chain(32, 32, channels, scale=1 if self.residual else 0.01)
+        self.lower = _chain(32, 1, scale=0.01) if self.residual else nn.Sequential()
+        if variant == "opine":
+            self.lower = nn.Sequential(nn.ReLU(True), *_chain(32, 32, 32, 1, scale=0.01))
+        if not self.residual:
+            # With no skip connection, the image is carried by the first channel until training finds better.
+            for layer in (*self.analysis[::2], *self.synthesis[::2]):
+                nn.init.dirac_(layer.get_parameter("weight")[:1, : 1 if layer is self.synthesis[-1] else None])
+
+    def forward(self, image: Tensor, asymmetries: list[Tensor] | None = None) -> Tensor:
+        lifted = self.lift(image)
+        coefficients = self.analysis(lifted)
+        if asymmetries is not None:
+            asymmetries.append((self.synthesis(coefficients) - lifted).float().square().mean())
+        output: Tensor = self.lower(self.synthesis(self._soft(coefficients)))
+        return image + output if self.residual else output
+
+    def _soft(self, coefficients: Tensor) -> Tensor:
+        # Some released thresholds are negative, which `softshrink` refuses; where it serves, it is one pass for four.
+        if not (self.training or coefficients.is_meta) and (threshold := self.threshold.item()) >= 0:
+            return nn.functional.softshrink(coefficients, threshold)
+        return (coefficients.abs() - self.threshold.to(coefficients.dtype)).relu_() * coefficients.sign()
+
+
+class IstaNetwork(Network):
+    variant: ClassVar[Variant] = "basic"
+    reduced_precision = False
+
+    def __init__(self, sampling: Sampling, phases: int = 9) -> None:
+        super().__init__(sampling)
+        self.initial = None if self.variant == "opine" else LinearDecoder(sampling)
+        self.phases = nn.ModuleList(Phase(self.variant) for _ in range(phases))
+
+    def forward(self, measurements: Tensor, asymmetries: list[Tensor] | None = None) -> Tensor:
+        image: Tensor = (self.initial or self.sampling.adjoint)(measurements)
+        for phase in self.phases:
+            assert isinstance(phase, Phase)
+            image = image - phase.step * self.sampling.adjoint(self.sampling(image) - measurements)
+            proximal = partial(phase, asymmetries=asymmetries)
+            image = proximal(image) if self.variant == "opine" else each_block(proximal, image, self.sampling.block)
+        return image
+
+    def objective(self, images: Tensor) -> Tensor:
+        penalties = [self.sampling.orthogonality_error()] if self.variant == "opine" else []
+        return squared_error(self(self.sampling(images), penalties), images) + 0.01 * sum(penalties)
+
+
+class IstaPlusNetwork(IstaNetwork):
+    variant = "plus"
+    reduced_precision = True
+
+
+class OpineNetwork(IstaPlusNetwork):
+    variant = "opine"
+    context = 132
+
+
+@dataclass
+class IstaNet(NetworkSolver):
+    """Nine learned ISTA phases on each block; the authors' weights (Zhang and Ghanem)."""
+
+    name = "ista-net"
+    network: ClassVar[type[IstaNetwork]] = IstaNetwork
+    block = 33
+    recipe: ClassVar = {"crop": 33, "batch": 16}
+
+    @classmethod
+    def rates(cls) -> list[float]:
+        return [rate for rate in _RELEASED_ROWS if rate < 0.3 or cls.network.variant != "opine"]
+
+    @classmethod
+    def records(cls) -> list[Record]:
+        return [_released_record(cls.name, cls.network, rate) for rate in cls.rates()]
+
+    @classmethod
+    def ready_model(cls, rate: float) -> Model:
+        try:
+            return _released(cls.name, cls.network, rate)
+        except DownloadError as error:
+            raise Declined(f"{cls.name} needs its authors' weights. {error}") from None
+
+
+@dataclass
+class IstaNetPlus(IstaNet):
+    """ISTA-Net in the residual domain; the authors' weights (Zhang and Ghanem)."""
+
+    name = "ista-net-plus"
+    network = IstaPlusNetwork
+
+
+@dataclass
+class OpineNetPlus(IstaNet):
+    """A learned binary matrix and nine phases over the whole image; the authors' weights (Zhang, Zhao and Gao)."""
+
+    name = "opine-net-plus"
+    network = OpineNetwork
+    sampling = BinarySampling
+    recipe: ClassVar = {"crop": 66, "batch": 4}
+
+
+_RELEASED_NAMES = {
+    "lambda_step": "step",
+    "soft_thr": "threshold",
+    "conv_D": "lift.0.weight",
+    "conv1_forward": "analysis.0.weight",
+    "conv2_forward": "analysis.2.weight",
+    "conv1_backward": "synthesis.0.weight",
+    "conv2_backward": "synthesis.2.weight",
+    "conv_G": "lower.0.weight",
+    "conv1_G": "lower.1.weight",
+    "conv2_G": "lower.3.weight",
+    "conv3_G": "lower.5.weight",
+}
+
+
+@cache
+def _released(name: str, network_type: type[IstaNetwork], rate: float) -> Model:
+    from pymatreader import read_mat
+
+    percent = round(rate * 100)
+    if network_type.variant == "opine":
+        (file,) = CHECKPOINTS.fetch("opine-net", [f"plus_{percent}.pkl"])
+        released = read_state_dict(file)
+        state = {"sampling.weight": torch.where(released.pop("Phi") >= 0, 1.0, -1.0) * released.pop("Phi_scale")}
+    else:
+        names = f"{network_type.variant}_{percent}.pkl", f"phi_0_{percent}_1089.mat"
+        file, matrix, start = CHECKPOINTS.fetch("ista-net", [*names, f"Initialization_Matrix_{percent}.mat"])
+        released = read_state_dict(file)
+        state = {
+            "sampling.weight": torch.tensor(read_mat(matrix)["phi"]),
+            "initial.weight": torch.tensor(read_mat(start)["Qinit"]),
+        }
+    for key, tensor in released.items():
+        _, phase, layer = key.split(".")
+        state[f"phases.{phase}.{_RELEASED_NAMES[layer]}"] = tensor
+    sampling = Sampling(state["sampling.weight"].numpy())
+    network = build(network_type, sampling)
+    network.load_state_dict(state)
+    return Model(network.eval(), _released_record(name, network_type, rate), file)
+
+
+@cache
+def _released_record(name: str, network_type: type[IstaNetwork], rate: float) -> Record:
+    rows = _RELEASED_ROWS[rate]
+    counts = sizes(build(network_type, Sampling(np.eye(rows, 33**2))))
+    if network_type.variant != "opine":
+        counts["parameters"] -= 2 * rows * 33**2  # the matrix and the linear start were given, not learned
+    return Record(name, rate, 33, rows, None, 0, training={"data": "the authors' release"}, **counts)  # type: ignore[arg-type]

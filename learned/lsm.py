@@ -1,0 +1,18 @@
+"""AutoBCS's learned sensing matrix, for use with any solver."""
+
+from dataclasses import dataclass
+
+from bcsbench.arrays import Array
+from bcsbench.plugins import MatrixFamily
+
+from .autobcs import AutoBcs
+
+
+@dataclass
+class Lsm(MatrixFamily):
+    """The learned sensing matrix of the shipped AutoBCS."""
+
+    block = AutoBcs.block
+
+    def make(self, rows: int, block: int, seed: int) -> Array:
+        return AutoBcs().own_matrix(round(rows / block**2, 4)).matrix.given
