@@ -11,12 +11,12 @@ from typing import Literal
 import numpy as np
 
 from bcsbench.arrays import Array
+from bcsbench.kernels.simd import round_up
 from bcsbench.operators import BlockOperator
 from bcsbench.parameters import parameter
 from bcsbench.threads import parallel_map
 
 from .kernels.groups import BORDER, GROUP, OUTSIDE, PATCH, STRIDE, filter_groups, match
-from .kernels.simd import round_up
 from .mh_spl import MhSpl
 from .problem import ClassicalSolver
 
@@ -70,7 +70,7 @@ class Gsr(ClassicalSolver):
 
     mu: float = parameter(0.0025, "the penalty that ties the image to its group estimate", gt=0)
     strength: float = parameter(0.082, "the sparsity weight λ", gt=0)
-    schedule: Literal["authors", "fast"] = parameter("fast", "the defaults of the three parameters below")
+    schedule: Literal["authors", "fast"] = parameter("fast", "of the MH start, and the defaults of the three below")
     iterations: int | None = parameter(None, "split Bregman iterations; 120 (authors) or 42 (fast)", ge=1)
     continuation: float | None = parameter(None, "the first threshold over the last; 1 (authors) or 2.5 (fast)", gt=0)
     match_every: int | None = parameter(None, "iterations between searches for patches; 1 (authors) or 3 (fast)", ge=1)
@@ -80,7 +80,7 @@ class Gsr(ClassicalSolver):
 
     def prepare(self, operator: BlockOperator) -> None:
         super().prepare(operator)
-        self.start = MhSpl()
+        self.start = MhSpl(schedule=self.schedule)
         self.start.prepare(operator)
 
     def estimates(self, y: Array) -> Iterator[Array]:

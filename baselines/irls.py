@@ -13,13 +13,14 @@ from scipy import fft
 
 from bcsbench.arrays import Array
 from bcsbench.data.statistics import block_covariance, block_mean
+from bcsbench.kernels.products import Multiplier
+from bcsbench.kernels.simd import aligned, round_up
 from bcsbench.operators import BlockOperator, from_blocks
 from bcsbench.parameters import parameter
 from bcsbench.plugins import IterativeSolver
 from bcsbench.threads import parallel_map
 
-from .kernels.linear import Multiplier, weighted_solutions
-from .kernels.simd import aligned, round_up
+from .kernels.least_squares import weighted_solutions
 
 
 def weighted_dct(block: int) -> Array:

@@ -8,25 +8,28 @@ misses. Three measurements a block are held out to judge whether a round helped.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
 from bcsbench.arrays import Array
 from bcsbench.errors import Declined
+from bcsbench.kernels.products import Multiplier
+from bcsbench.kernels.simd import round_up
 from bcsbench.operators import BlockOperator, to_blocks
 from bcsbench.parameters import parameter
 from bcsbench.threads import parallel_map
 
 from .kernels.hypotheses import Correlator, correlator, predict
-from .kernels.linear import Multiplier
-from .kernels.simd import round_up
 from .kernels.similarity import SIDE, ssim_sum
 from .problem import ClassicalSolver, whitened_sensing
-from .spl import AUTHORS, spl_pass, wavelet_spl
+from .spl import SCHEDULES, spl_pass, wavelet_spl
 from .wavelets import WaveletShrinkage
 
 HELD_OUT = 3
 _STRENGTH = 25.0
+_LEAST_GAIN = {"authors": -np.inf, "fast": 0.04}
+"""A mode ends with a round that takes less than this share off the held-out error."""
 
 
 @dataclass
@@ -36,6 +39,9 @@ class MhSpl(ClassicalSolver):
     radius: int = parameter(6, "the search radius for quadrants; the authors advise 8 from rate 0.4", ge=1, le=16)
     block_radius: int = parameter(10, "the search radius for whole blocks", ge=1, le=16)
     rounds: int = parameter(20, "the most rounds of prediction", ge=0)
+    schedule: Literal["authors", "fast"] = parameter(
+        "fast", "fast takes spl's fast start, and drops rounds that gain little"
+    )
 
     def check(self, operator: BlockOperator) -> None:
         if operator.rows <= HELD_OUT:
@@ -60,7 +66,7 @@ class MhSpl(ClassicalSolver):
             squares: Array = (self.held_out(to_blocks(image, sensing.block)) - witnesses) ** 2
             return squares.sum(axis=(0, 1))  # type: ignore[no-any-return]
 
-        for x in wavelet_spl(sensing, y, self.shrinkage, _STRENGTH, AUTHORS):
+        for x in wavelet_spl(sensing, y, self.shrinkage, _STRENGTH, SCHEDULES[self.schedule]):
             yield x
         modes, error, previous = list(self.modes), errors(x), np.inf
         for _ in range(self.rounds):
@@ -68,10 +74,11 @@ class MhSpl(ClassicalSolver):
             residual = y - sensing.forward(prediction)
             candidate = prediction + spl_pass(sensing, sensing.adjoint(residual), residual, shrink)[0]
             candidate_error, similarity = errors(candidate), _ssim(x, candidate)
+            stalled = candidate_error.sum() > (1 - _LEAST_GAIN[self.schedule]) * error.sum()
             if helped := (candidate_error < error).sum() >= 2:
                 x, error = candidate, candidate_error
                 yield x
-            if not helped or abs(similarity - previous) <= 1e-4:
+            if not helped or stalled or abs(similarity - previous) <= 1e-4:
                 del modes[0]
             if not modes:
                 return

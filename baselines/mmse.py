@@ -25,5 +25,5 @@ class Mmse(Solver):
         self.gain = operator.whiten(np.eye(operator.rows)) @ gain.T
 
     def solve(self, measurements: Array) -> Array:
-        blocks = measurements.reshape(-1, self.operator.rows) @ self.gain + self.offset
+        blocks: Array = measurements.reshape(-1, self.operator.rows) @ self.gain + self.offset
         return from_blocks(blocks.reshape(*measurements.shape[:2], -1))

@@ -7,7 +7,7 @@ min ‖Du‖₁ + α‖u − NLM(u)‖² subject to Φu = b and u ≥ 0, by an a
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -91,7 +91,7 @@ class NlmTv(ClassicalSolver):
                 round_start = u
             # The step uses the previous z, so it and the filter can run side by side.
             step_task, z = partial(descent.step, u, z, round_ends=round_ends), np.empty_like(u)
-            tasks = [step_task, *non_local_means_tasks(u - gamma, 1 / k, self.h, z)]
+            tasks: list[Callable[[], Any]] = [step_task, *non_local_means_tasks(u - gamma, 1 / k, self.h, z)]
             if round_ends:
                 gamma = gamma - u
             earlier, u = u, parallel_map(lambda task: task(), tasks)[0]

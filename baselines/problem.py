@@ -12,10 +12,9 @@ import numpy as np
 from bcsbench import threads
 from bcsbench.arrays import Array
 from bcsbench.data.statistics import mmse_decoder
+from bcsbench.kernels.products import Multiplier
 from bcsbench.operators import BlockOperator, SensingMatrix, from_blocks, to_blocks
 from bcsbench.plugins import IterativeSolver
-
-from .kernels.linear import Multiplier
 
 PEAK = 255
 """The authors' constants assume pixels in 0..255."""
@@ -51,8 +50,9 @@ class Sensing:
     def adjoint(self, measurements: Array) -> Array:
         return from_blocks(self._spread(measurements))
 
-    def linear_estimate(self, measurements: Array) -> Array:
-        return from_blocks(self._decode(measurements) + self._offset)
+    def linear_estimate(self, measurements: Array, *, centred: bool = False) -> Array:
+        """The MMSE estimate of a natural image, or with `centred` of a difference between two."""
+        return from_blocks(self._decode(measurements) + (0 if centred else self._offset))
 
     def project(self, image: Array, measurements: Array, spread: float | None = None) -> Array:
         """The nearest image that has these measurements.

@@ -12,7 +12,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import fft
 
-from bcsbench import threads
 from bcsbench.arrays import Array
 from bcsbench.operators import BlockOperator
 from bcsbench.parameters import parameter
@@ -40,9 +39,11 @@ class Schedule(NamedTuple):
     passes: int = 200
 
 
-AUTHORS = Schedule(linear_start=False, momentum=0.0, tolerance=1e-4)
-FAST = Schedule(linear_start=True, momentum=0.5, tolerance=3e-3)
-"""Heads for the same fixed point from the linear MMSE estimate, with momentum, in about a quarter of the passes."""
+SCHEDULES = {
+    "authors": Schedule(linear_start=False, momentum=0.0, tolerance=1e-4),
+    # Heads for the same fixed point, in a fraction of the passes.
+    "fast": Schedule(linear_start=True, momentum=0.6, tolerance=5e-3),
+}
 
 
 def settle(sensing: Sensing, y: Array, stages: list[Shrink], schedule: Schedule) -> Generator[Array, None, Array]:
@@ -81,9 +82,8 @@ class DctThresholding:
         return self._transform(coefficients, self.basis.T.copy())
 
     def _transform(self, image: Array, basis: Array) -> Array:
-        with threads.limit(1):
-            columns = basis @ image.reshape(-1, self.block, image.shape[1])
-            both: Array = columns.reshape(-1, image.shape[1], self.block) @ basis.T
+        columns = basis @ image.reshape(-1, self.block, image.shape[1])
+        both: Array = columns.reshape(-1, image.shape[1], self.block) @ basis.T
         return both.reshape(image.shape)
 
 
@@ -109,8 +109,8 @@ class Spl(ClassicalSolver):
 
     def estimates(self, y: Array) -> Iterator[Array]:
         strength = _STRENGTHS[self.transform] if self.strength is None else self.strength
-        fast = self.schedule == "fast" if self.schedule else self.transform != "ddwt"
-        schedule = (FAST if fast else AUTHORS)._replace(passes=self.iterations)
+        name = self.schedule or ("authors" if self.transform == "ddwt" else "fast")
+        schedule = SCHEDULES[name]._replace(passes=self.iterations)
         if self.transform != "dct":
             return wavelet_spl(self.sensing, y, self.shrinkage, strength, schedule)
         threshold = DctThresholding(self.operator.block)

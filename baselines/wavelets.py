@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bcsbench.arrays import Array
+from bcsbench.kernels.simd import aligned, round_up
 from bcsbench.threads import parallel_map
 
 from .kernels import pyramid
 from .kernels.filter_bank import TAPS, Filters, gather, row_length
-from .kernels.simd import aligned, round_up
 
 
 class Bank(NamedTuple):

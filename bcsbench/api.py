@@ -102,7 +102,7 @@ def train(
 def export_lsm(
     source: str | Path, rate: float | None = None, out: str | Path | None = None, *, overwrite: bool = False
 ) -> Array:
-    """The m×B² matrix of a network, a weights file or any other MATRIX, written as `.npy`, `.npz` or `.mat` to `out`."""
+    """The m×B² matrix of a network, a weights file or any other MATRIX, written to `out` as .npy, .npz or .mat."""
     origin = matrix_source(source)
     matrix = origin.matrix(
         origin.fixed_rate or (DEFAULT_RATE if rate is None else rate), get_protocol("default").block, 0

@@ -1,5 +1,6 @@
-"""The hardware and software behind a measurement."""
+"""The hardware and software behind a measurement, and a setting that keeps timings steady."""
 
+import ctypes
 import platform
 from functools import cache
 from importlib.metadata import version
@@ -20,3 +21,15 @@ def describe_machine() -> str:
 
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {library: version(library) for library in _LIBRARIES}
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse large freed blocks, up to 512 MB of them.
+
+    By default it hands each back to the system, and faulting the pages in again costs a network a third of its time.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc, trim_threshold, most_mapped_blocks = ctypes.CDLL(None), -1, -4
+        libc.mallopt(trim_threshold, 512 << 20)
+        libc.mallopt(most_mapped_blocks, 0)

@@ -34,7 +34,7 @@ class Parameters:
         for name, adapter in _adapters(type(self)).items():  # type: ignore[arg-type]
             value = getattr(self, name)
             try:
-                setattr(self, name, adapter.validate_python(value))
+                setattr(self, name, adapter.validate_python([value])[0])
             except ValidationError as error:
                 raise InputError(f"{name}={value} is not valid: {error.errors()[0]['msg'].lower()}.") from None
 
@@ -70,10 +70,10 @@ def _any_case(hint: Any) -> BeforeValidator:
 def _adapters(cls: type[Parameters]) -> dict[str, TypeAdapter[Any]]:
     hints = get_type_hints(cls, include_extras=True)
     config = ConfigDict(allow_inf_nan=False)
+    # Each is wrapped in a list, since pydantic takes no config for a type that is itself a dataclass.
     return {
-        item.name: TypeAdapter(
-            Annotated[hints[item.name], Field(**item.metadata), _any_case(hints[item.name])], config=config
-        )
+        item.name: TypeAdapter(list[Annotated[hint, Field(**item.metadata), _any_case(hint)]], config=config)  # type: ignore[valid-type]
         for item in fields(cls)
         if item.init
+        for hint in [hints[item.name]]
     }

@@ -28,14 +28,20 @@ def limit(threads: int) -> Iterator[None]:
     global _limit
     outer, _limit = _limit, threads
     try:
-        with ExitStack() as stack:
-            if torch := sys.modules.get("torch"):
-                stack.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(threads)
-            stack.enter_context(_blas(threads))
+        with torch_limit(threads), _blas(threads):
             yield
     finally:
         _limit = outer
+
+
+@contextmanager
+def torch_limit(threads: int) -> Iterator[None]:
+    """Limit PyTorch alone, without importing it."""
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        yield
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -6,6 +6,7 @@ inverse of F. By default they run their authors' released weights, which are dow
 
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -22,13 +23,15 @@ from bcsbench.networks.sampling import BinarySampling, LinearDecoder, Sampling
 from bcsbench.networks.solver import Model, NetworkSolver
 from bcsbench.networks.weights import Record, read_state_dict
 
+from .winograd import Chain
+
 CHECKPOINTS = Collection(Path(__file__).with_name("manifest.json"), "BCSBENCH_CHECKPOINTS")
 _RELEASED_ROWS = {0.01: 10, 0.04: 43, 0.1: 109, 0.25: 272, 0.3: 327}
 
 Variant = Literal["basic", "plus", "opine"]
 
 
-def _chain(*channels: int, scale: float = 1.0) -> nn.Sequential:
+def _layers(*channels: int, scale: float = 1.0) -> nn.Sequential:
     """Bias-free convolutions with ReLU between them. `scale` is the last one's."""
     layers: list[nn.Module] = []
     for index in range(1, len(channels)):
@@ -40,39 +43,46 @@ def _chain(*channels: int, scale: float = 1.0) -> nn.Sequential:
 class Phase(nn.Module):
     def __init__(self, variant: Variant) -> None:
         super().__init__()
+        self.compiled: Chain | None = None
         self.residual = variant != "basic"
         channels = 32 if self.residual else 1
         self.step = nn.Parameter(torch.tensor([0.5]))
         self.threshold = nn.Parameter(torch.tensor([0.01]))
-        self.lift = _chain(1, 32) if self.residual else nn.Sequential()
-        self.analysis = _chain(channels, 32, 32)
-        self.synthesis = _chain(32, 32, channels, scale=1 if self.residual else 0.01)
-        self.lower = _chain(32, 1, scale=0.01) if self.residual else nn.Sequential()
+        self.lift = _layers(1, 32) if self.residual else nn.Sequential()
+        self.analysis = _layers(channels, 32, 32)
+        self.synthesis = _layers(32, 32, channels, scale=1 if self.residual else 0.01)
+        self.lower = _layers(32, 1, scale=0.01) if self.residual else nn.Sequential()
         if variant == "opine":
-            self.lower = nn.Sequential(nn.ReLU(True), *_chain(32, 32, 32, 1, scale=0.01))
+            self.lower = nn.Sequential(nn.ReLU(True), *chain(_layers(32, 32, 32), _layers(32, 1, scale=0.01)))
         if not self.residual:
             # With no skip connection, the image is carried by the first channel until training finds better.
             for layer in (*self.analysis[::2], *self.synthesis[::2]):
                 nn.init.dirac_(layer.get_parameter("weight")[:1, : 1 if layer is self.synthesis[-1] else None])
 
     def forward(self, image: Tensor, asymmetries: list[Tensor] | None = None) -> Tensor:
-        lifted = self.lift(image)
-        coefficients = self.analysis(lifted)
-        if asymmetries is not None:
-            asymmetries.append((self.synthesis(coefficients) - lifted).float().square().mean())
-        output: Tensor = self.lower(self.synthesis(self._soft(coefficients)))
+        if self.compiled and image.is_cpu:
+            output = self.compiled(image)
+        else:
+            lifted = self.lift(image)
+            coefficients = self.analysis(lifted)
+            if asymmetries is not None:
+                asymmetries.append((self.synthesis(coefficients) - lifted).square().mean())
+            output = self.lower(self.synthesis(self._soft(coefficients)))
         return image + output if self.residual else output
 
     def _soft(self, coefficients: Tensor) -> Tensor:
-        # Some released thresholds are negative, which `softshrink` refuses; where it serves, it is one pass for four.
-        if not (self.training or coefficients.is_meta) and (threshold := self.threshold.item()) >= 0:
-            return nn.functional.softshrink(coefficients, threshold)
-        return (coefficients.abs() - self.threshold.to(coefficients.dtype)).relu_() * coefficients.sign()
+        return (coefficients.abs() - self.threshold).relu_() * coefficients.sign()
+
+    def fold(self) -> None:
+        before, after = chain(self.lift, self.analysis), chain(self.synthesis, self.lower)
+        self.compiled = Chain([*before, self.threshold.item(), *after])
 
 
 class IstaNetwork(Network):
     variant: ClassVar[Variant] = "basic"
+    # In bfloat16, the released weights' scores would move by up to 0.01 dB.
     reduced_precision = False
+    own_threads = True
 
     def __init__(self, sampling: Sampling, phases: int = 9) -> None:
         super().__init__(sampling)
@@ -95,10 +105,9 @@ class IstaNetwork(Network):
 
 class IstaPlusNetwork(IstaNetwork):
     variant = "plus"
-    reduced_precision = True
 
 
-class OpineNetwork(IstaPlusNetwork):
+class OpineNetwork(IstaNetwork):
     variant = "opine"
     context = 132
 
@@ -118,12 +127,12 @@ class IstaNet(NetworkSolver):
 
     @classmethod
     def records(cls) -> list[Record]:
-        return [_released_record(cls.name, cls.network, rate) for rate in cls.rates()]
+        return [_released_record(cls, rate) for rate in cls.rates()]
 
     @classmethod
     def ready_model(cls, rate: float) -> Model:
         try:
-            return _released(cls.name, cls.network, rate)
+            return _released(cls, rate)
         except DownloadError as error:
             raise Declined(f"{cls.name} needs its authors' weights. {error}") from None
 
@@ -157,21 +166,21 @@ _RELEASED_NAMES = {
     "conv_G": "lower.0.weight",
     "conv1_G": "lower.1.weight",
     "conv2_G": "lower.3.weight",
-    "conv3_G": "lower.5.weight",
+    "conv3_G": "lower.4.weight",
 }
 
 
 @cache
-def _released(name: str, network_type: type[IstaNetwork], rate: float) -> Model:
+def _released(solver: type[IstaNet], rate: float) -> Model:
     from pymatreader import read_mat
 
     percent = round(rate * 100)
-    if network_type.variant == "opine":
+    if solver.network.variant == "opine":
         (file,) = CHECKPOINTS.fetch("opine-net", [f"plus_{percent}.pkl"])
         released = read_state_dict(file)
         state = {"sampling.weight": torch.where(released.pop("Phi") >= 0, 1.0, -1.0) * released.pop("Phi_scale")}
     else:
-        names = f"{network_type.variant}_{percent}.pkl", f"phi_0_{percent}_1089.mat"
+        names = f"{solver.network.variant}_{percent}.pkl", f"phi_0_{percent}_1089.mat"
         file, matrix, start = CHECKPOINTS.fetch("ista-net", [*names, f"Initialization_Matrix_{percent}.mat"])
         released = read_state_dict(file)
         state = {
@@ -182,15 +191,15 @@ def _released(name: str, network_type: type[IstaNetwork], rate: float) -> Model:
         _, phase, layer = key.split(".")
         state[f"phases.{phase}.{_RELEASED_NAMES[layer]}"] = tensor
     sampling = Sampling(state["sampling.weight"].numpy())
-    network = build(network_type, sampling)
+    network = build(solver.network, sampling)
     network.load_state_dict(state)
-    return Model(network.eval(), _released_record(name, network_type, rate), file)
+    return Model(network.eval(), _released_record(solver, rate), file)
 
 
 @cache
-def _released_record(name: str, network_type: type[IstaNetwork], rate: float) -> Record:
+def _released_record(solver: type[IstaNet], rate: float) -> Record:
     rows = _RELEASED_ROWS[rate]
-    counts = sizes(build(network_type, Sampling(np.eye(rows, 33**2))))
-    if network_type.variant != "opine":
+    counts = sizes(build(solver.network, Sampling(np.eye(rows, 33**2))))
+    if solver.network.variant != "opine":
         counts["parameters"] -= 2 * rows * 33**2  # the matrix and the linear start were given, not learned
-    return Record(name, rate, 33, rows, None, 0, training={"data": "the authors' release"}, **counts)  # type: ignore[arg-type]
+    return Record(solver.name, rate, 33, rows, None, 0, training={"data": "the authors' release"}, **counts)  # type: ignore[arg-type]

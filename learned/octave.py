@@ -4,6 +4,8 @@ An octave feature map is a pair: half the channels at full resolution ("high") a
 A plain one is a tuple of one tensor, so that both kinds share the U-net.
 """
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -70,8 +72,7 @@ class UNet(nn.Module):
         super().__init__()
 
         def layers(*channels: int) -> list[nn.Module]:
-            pairs = zip(channels, channels[1:], strict=False)
-            return [OctaveConvolution(*pair, low_input=octave, low_output=octave) for pair in pairs]
+            return [OctaveConvolution(*pair, low_input=octave, low_output=octave) for pair in pairwise(channels)]
 
         up_step = OctaveUpStep if octave else PlainUpStep
         first = OctaveConvolution(1, 64, low_input=False, low_output=octave)

@@ -69,7 +69,7 @@ class ReconNet(ShippedNetwork):
 
     name = "reconnet"
     network = ReconNetwork
-    recipe = {"crop": 32, "batch": 16, "learning_rate": 3e-4}  # noqa: RUF012
+    recipe = {"crop": 32, "batch": 16, "learning_rate": 1e-3}  # noqa: RUF012
 
 
 @dataclass

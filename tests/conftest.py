@@ -1,9 +1,13 @@
 import os
+import sys
 from pathlib import Path
 
+import pooch
 import pytest
 
+from bcsbench.cli import main
 from bcsbench.data.datasets import load_dataset
+from bcsbench.data.images import encode_png
 from bcsbench.protocols import PROTOCOLS
 
 
@@ -35,3 +39,43 @@ def reference_folder():
 def photographs():
     """The demo set in grey, by name: four 256×256 images."""
     return {picture.name: PROTOCOLS["default"].grey(picture.read()) for picture in load_dataset("demo").pictures}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_downloads(tmp_path_factory):
+    """Only a loopback server may be fetched from, and never into the user's cache."""
+    retrieve = pooch.retrieve
+
+    def loopback_only(url, *args, **kwargs):
+        if not url.startswith("http://127.0.0.1:"):
+            raise OSError("tests do not use the network")
+        return retrieve(url, *args, **kwargs)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pooch, "retrieve", loopback_only)
+        patch.setenv("BCSBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def image_folder(tmp_path_factory, photographs):
+    """Three small photographs of two sizes."""
+    folder = tmp_path_factory.mktemp("sets") / "small"
+    folder.mkdir()
+    for name, height in ("astronaut", 64), ("camera", 64), ("coffee", 70):
+        (folder / f"{name}.png").write_bytes(encode_png(photographs[name][40 : 40 + height, 90:154]))
+    return folder
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Run the command line in a scratch folder; returns its exit status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments):
+        monkeypatch.setattr(sys, "argv", ["bcsbench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, "".join(capsys.readouterr())
+
+    return invoke

@@ -9,8 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from bcsbench.arrays import Array
-
-from .simd import LANES, Vector, element, filled, inlined, interleaved, kernel, lanes, load, round_up, store
+from bcsbench.kernels.simd import (
+    LANES,
+    Vector,
+    element,
+    filled,
+    inlined,
+    interleaved,
+    kernel,
+    lanes,
+    load,
+    round_up,
+    store,
+)
 
 TAPS = 10
 _PAIR = 2 * LANES

@@ -7,8 +7,20 @@ singular values above the threshold matter, so a short Lanczos run finds them in
 import numpy as np
 
 from bcsbench.arrays import Array
-
-from .simd import Vector, aligned, at_most, count_bits, element, filled, inlined, kernel, load, store, total
+from bcsbench.kernels.simd import (
+    Number,
+    Vector,
+    aligned,
+    at_most,
+    count_bits,
+    element,
+    filled,
+    inlined,
+    kernel,
+    load,
+    store,
+    total,
+)
 
 PATCH, STRIDE, GROUP, RADIUS = 8, 4, 60, 20
 _PIXELS = PATCH * PATCH
@@ -42,7 +54,7 @@ def _cell_distances(image: Array, corner: int, cells: Array, at: int) -> None:
 
 
 @inlined
-def _count(distances: Array, limit: float) -> int:
+def _count(distances: Array, limit: Number) -> int:
     count = 0
     for at in range(0, _CANDIDATES, _LINE):
         count += count_bits(at_most(load(distances, at, _LINE), limit))
@@ -107,15 +119,16 @@ def _lanczos(patches: Array, cut: float, basis: Array, diagonal: Array, off_diag
     energy = unseen = float(total(squares))
     vector = _gram(patches, GROUP, load(_STARTS, 0, _PIXELS))
     size, rank, last_found = 0, 0, 0
-    for _ in range(GROUP):
-        if unseen <= cut or size >= last_found + 4 + rank // 3:
+    for _ in range(_PIXELS):
+        # The steps after the last find let its vector converge. Few are needed once what is unseen is below the cut.
+        if unseen <= cut / 100 or size >= last_found + (2 if unseen <= cut else 4) + rank // 3:
             break
         norm = np.sqrt(total(vector * vector))
         if size:
             off_diagonal[size - 1] = norm
         if norm <= 1e-6 * energy:
             # The space so far is invariant, as with repeated singular values: go on from a new direction.
-            vector = load(_STARTS, (size + 1) * _PIXELS, _PIXELS)
+            vector = load(_STARTS, (size + 1) % _PIXELS * _PIXELS, _PIXELS)
             vector -= _gram(basis, size, vector)
             norm = np.sqrt(total(vector * vector))
         vector = vector * (1 / norm)
@@ -213,7 +226,7 @@ def filter_groups(image: Array, groups: Array, threshold: float) -> tuple[Array,
     """The sum of the groups' rebuilt patches at each pixel, and how many there are."""
     stride = image.shape[1]
     sums, corners = aligned(image.shape), np.zeros(image.size, np.float32)
-    patches, basis, tridiagonal = aligned((GROUP, _PIXELS)), aligned((GROUP, _PIXELS)), np.zeros((2, GROUP + 1))
+    patches, basis, tridiagonal = aligned((GROUP, _PIXELS)), aligned((_PIXELS, _PIXELS)), np.zeros((2, _PIXELS + 1))
     for offsets in groups:
         for index in range(GROUP):
             for y in range(PATCH):

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bcsbench.arrays import Array
+from bcsbench.kernels.products import ROWS, multiply
+from bcsbench.kernels.simd import LANES, aligned, element, filled, kernel, load, round_up, store, total
 
-from .linear import ROWS, multiply, scratch_size, weighted_solution
-from .simd import LANES, aligned, element, filled, kernel, load, round_up, store, total
+from .least_squares import scratch_size, weighted_solution
 
 
 class Correlator(NamedTuple):
@@ -52,8 +53,8 @@ def correlator(matrix: Array, radius: int, *, quadrants: bool) -> Correlator:
 
 @kernel
 def _correlation_size(plan: Correlator) -> int:
-    frequencies, rows = plan.spectra.shape[2], round_up(len(plan.forward) + ROWS, ROWS)
-    return rows * (plan.forward.shape[1] + 4 * frequencies) + 2 * (plan.shifts + ROWS) * frequencies * LANES + 64
+    frequencies, rows = int(plan.spectra.shape[2]), round_up(len(plan.forward) + ROWS, ROWS)
+    return rows * (len(plan.forward[0]) + 4 * frequencies) + 2 * (plan.shifts + ROWS) * frequencies * LANES + 64
 
 
 @kernel

@@ -3,8 +3,7 @@
 import numpy as np
 
 from bcsbench.arrays import Array
-
-from .simd import LANES, Vector, filled, inlined, interleaved, kernel, load, maximum, sqrt, store
+from bcsbench.kernels.simd import LANES, Vector, filled, inlined, interleaved, kernel, load, maximum, sqrt, store
 
 _HALF = LANES // 2
 
@@ -37,7 +36,7 @@ def wiener(image: Array) -> Array:
             variance = (squares[x] + squares[x + 1] + squares[x + 2]) * ninth - mean * mean
             means[y, x], variances[y, x] = mean, variance
             row_total += variance
-        noise += row_total
+        noise += float(row_total)
     floor = np.float32(max(noise / image.size, 1e-12))
     for y in range(height):
         for x in range(width):
@@ -95,5 +94,5 @@ def rms_difference(first: Array, second: Array) -> float:
         row_total = np.float32(0)
         for x in range(first.shape[1]):
             row_total += (first[y, x] - second[y, x]) ** 2
-        squares += row_total
+        squares += float(row_total)
     return float(np.sqrt(squares / first.size))

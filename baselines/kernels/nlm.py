@@ -9,8 +9,21 @@ from itertools import pairwise
 import numpy as np
 
 from bcsbench.arrays import Array
-
-from .simd import LANES, Vector, aligned, exp2, filled, inlined, kernel, lanes, load, maximum, round_up, store
+from bcsbench.kernels.simd import (
+    LANES,
+    Number,
+    Vector,
+    aligned,
+    exp2,
+    filled,
+    inlined,
+    kernel,
+    lanes,
+    load,
+    maximum,
+    round_up,
+    store,
+)
 
 PATCH, SEARCH = 3, 6
 """Radii."""
@@ -47,7 +60,7 @@ def _column_distances(pixels: Array, at: int, offset: int, stride: int) -> Vecto
 
 
 @inlined
-def _weigh_row(pixels: Array, start: int, offset: int, stride: int, decay: float, weights: Array, out: int) -> None:
+def _weigh_row(pixels: Array, start: int, offset: int, stride: int, decay: Number, weights: Array, out: int) -> None:
     """The weights between a row's pixels and those at an offset, over the whole row with its margins."""
     for x in range(0, stride, LANES):
         store(weights, out + x, _column_distances(pixels, start + x, offset, stride))

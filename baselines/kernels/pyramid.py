@@ -6,10 +6,10 @@ by tree, then first or later level, then axis.
 """
 
 from bcsbench.arrays import Array
+from bcsbench.kernels.simd import LANES, kernel, load, store
 
 from .filter_bank import Filters, analyse, synthesise
 from .local import shrink_bivariate
-from .simd import LANES, kernel, load, store
 
 
 @kernel

@@ -3,8 +3,7 @@
 import numpy as np
 
 from bcsbench.arrays import Array
-
-from .simd import kernel
+from bcsbench.kernels.simd import kernel
 
 _WINDOW = np.exp(-(np.arange(-5.0, 6.0) ** 2) / (2 * 1.5**2))
 _TAPS = (_WINDOW / _WINDOW.sum()).astype(np.float32)
@@ -36,5 +35,5 @@ def ssim_sum(first: Array, second: Array) -> float:
                 cross += _TAPS[tap] * moments[3, x + tap]
             product, power = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
             row_total += (two * product + c1) * (two * (cross - product) + c2) / ((power + c1) * (squares - power + c2))
-        result += row_total
+        result += float(row_total)
     return result

@@ -3,8 +3,7 @@
 import numpy as np
 
 from bcsbench.arrays import Array
-
-from .simd import kernel
+from bcsbench.kernels.simd import kernel
 
 
 @kernel
@@ -27,7 +26,7 @@ def gradient_energy(image: Array) -> float:
         row_total = np.float32(0)
         for x in range(len(down)):
             row_total += down[x] * down[x] + along[x] * along[x]
-        energy += row_total
+        energy += float(row_total)
     return energy
 
 

@@ -103,4 +103,4 @@ def _demo_picture(title: str) -> Array:
 
     top, left, side = _DEMO_SQUARES[title]
     square = Image.fromarray(getattr(data, title)()[top : top + side, left : left + side])
-    return np.asarray(square.reduce(side // 256)) / 255
+    return np.asarray(square.reduce(side // 256), np.float64) / 255

@@ -5,14 +5,15 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.ExifTags import Base
 
 from bcsbench.arrays import Array
 from bcsbench.errors import InputError
 
 SUFFIXES = {".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 MAX_PIXELS = 128_000_000
-_TIFF_SAMPLE_FORMAT, _SIGNED = 339, 2
+_SIGNED = 2
 
 
 def is_image(path: Path) -> bool:
@@ -23,7 +24,8 @@ def is_image(path: Path) -> bool:
 def read_image(path: str | Path) -> Array:
     """Pixels in [0, 1], upright and without alpha: H×W for a grey image, H×W×3 for a colour one."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        # Given a path, Pillow maps a raw TIFF into memory and then gets its rotation wrong.
+        with warnings.catch_warnings(action="ignore"), Path(path).open("rb") as file, Image.open(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"it is over the limit of {MAX_PIXELS // 10**6} megapixels; crop or shrink it")
             # A camera's JPEG may carry a preview as a second frame.
@@ -31,7 +33,8 @@ def read_image(path: str | Path) -> Array:
                 raise ValueError("it has several pages or frames; save the one you mean as a file of its own")
             return _pixels(image)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read the image {path}: {error}. Replace the file or leave it out.") from None
+        cause = "it is no image, or is damaged" if isinstance(error, UnidentifiedImageError) else error
+        raise InputError(f"Cannot read the image {path}: {cause}. Replace the file or leave it out.") from None
 
 
 def grey_if_equal(pixels: Array) -> Array:
@@ -52,19 +55,21 @@ def encode_png(image: Array) -> bytes:
 
 
 def _pixels(image: Image.Image) -> Array:
-    signed = _SIGNED in getattr(image, "tag_v2", {}).get(_TIFF_SAMPLE_FORMAT, ())
+    tags = getattr(image, "tag_v2", {})
+    signed, white_is_zero = _SIGNED in tags.get(Base.SampleFormat, ()), tags.get(Base.PhotometricInterpretation) == 0
     # Pillow widens 16-bit PGM to its 32-bit mode.
     sixteen_bit = image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM")
     if signed or (image.mode == "I" and not sixteen_bit):
         raise ValueError("signed or 32-bit integers have no agreed white level; save it as 8-bit or 16-bit unsigned")
     image = ImageOps.exif_transpose(image)
     if sixteen_bit:
-        return np.asarray(image) / 65535
+        levels = np.asarray(image)  # Pillow turns white-is-zero round only at 8 bits or fewer
+        return np.asarray((65535 - levels if white_is_zero else levels) / 65535)
     if image.mode == "F":
         values = np.asarray(image, dtype=np.float64)
         if not (values.min() >= 0 and values.max() <= 1):
             raise ValueError(f"its floats span {values.min():g} to {values.max():g}; scale them to [0, 1]")
-        return values
+        return 1 - values if white_is_zero else values
     if image.mode in ("1", "L", "LA"):
-        return np.asarray(image.convert("L")) / 255
+        return np.asarray(image.convert("L"), np.float64) / 255
     return grey_if_equal(np.asarray(image.convert("RGB"))) / 255

@@ -2,15 +2,19 @@
 
 from copy import deepcopy
 from itertools import pairwise
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.backends import cudnn
 from torch.utils.flop_counter import FlopCounterMode
 
+from bcsbench import threads
 from bcsbench.arrays import Array
 from bcsbench.errors import InputError
-from bcsbench.networks.layers import Normed
+from bcsbench.machine import keep_freed_memory
+from bcsbench.networks.layers import FromImage
 from bcsbench.networks.network import Network
 
 TILE = 512
@@ -30,18 +34,34 @@ def get_device(name: str) -> torch.device:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 runs in hardware. Emulated, it is far slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    in_hardware = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return bool(in_hardware and torch.ops.mkldnn._is_mkldnn_bf16_supported())  # oneDNN can be told to hold back
+
+
+@runtime_checkable
+class Foldable(Protocol):
+    def fold(self) -> None:
+        """Become a cheaper module that computes the same, and cannot be trained."""
 
 
 class Inference:
-    """A frozen copy of a network: batch norms folded, channels last."""
+    """A frozen copy of a network: layers folded, channels last, and bfloat16 features where they are safe."""
 
-    def __init__(self, network: Network, device: torch.device) -> None:
+    def __init__(self, network: Network, device: torch.device, *, exact: bool = False) -> None:
+        keep_freed_memory()
+        self.reduced = network.reduced_precision and not exact and has_bfloat16(device)
         self.network, self.device = deepcopy(network).eval().requires_grad_(False), device
         for module in list(self.network.modules()):
-            if isinstance(module, Normed):
+            if isinstance(module, Foldable):
                 module.fold()
+        for module in self.network.modules():
+            if (
+                self.reduced
+                and isinstance(module, nn.Conv2d | nn.ConvTranspose2d)
+                and not isinstance(module, FromImage)
+            ):
+                module.bfloat16()
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.inference_mode()
@@ -54,9 +74,18 @@ class Inference:
         image = np.empty((rows * block, columns * block), np.float32)
         for seen_rows, kept_rows, target_rows in _spans(rows, side, overlap, block):
             for seen_columns, kept_columns, target_columns in _spans(columns, side, overlap, block):
-                estimate = self.network(measurements[None, seen_rows, seen_columns].to(self.device, torch.float32))
+                estimate = self._estimate(measurements[None, seen_rows, seen_columns].to(self.device, torch.float32))
                 image[target_rows, target_columns] = estimate[0, 0, kept_rows, kept_columns].cpu().numpy()
         return image
+
+    def _estimate(self, measurements: Tensor) -> Tensor:
+        with (
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self.reduced),
+            cudnn.flags(enabled=True, allow_tf32=False),  # TF32 keeps only ten of float32's bits
+            threads.torch_limit(1 if self.network.own_threads else torch.get_num_threads()),
+        ):
+            estimate: Tensor = self.network(measurements)
+        return estimate.float()
 
 
 def sizes(network: Network, side: int = 256) -> dict[str, int]:

@@ -15,16 +15,21 @@ def full_precision(tensor: Tensor) -> AbstractContextManager[object]:
     return nullcontext() if tensor.is_meta else torch.autocast(tensor.device.type, enabled=False)
 
 
-class _FromImage(nn.Conv2d):
-    """One channel fits either memory layout, and its strides decide the layout of every layer after it."""
+class FromImage(nn.Conv2d):
+    """A convolution of one channel. Rounding its pixels to bfloat16 would be most of a network's error at inference."""
 
     def forward(self, image: Tensor) -> Tensor:
-        return super().forward(image[:, 0, :, :, None].contiguous().permute(0, 3, 1, 2))
+        # One channel fits either memory layout, and its strides decide the layout of every layer after it.
+        image = image[:, 0, :, :, None].contiguous().permute(0, 3, 1, 2)
+        if self.training or image.is_meta or not torch.is_autocast_enabled(image.device.type):
+            return super().forward(image)
+        with full_precision(image):
+            return super().forward(image.float()).bfloat16()
 
 
 def convolution(inputs: int, outputs: int, size: int = 3, *, bias: bool = True, scale: float = 1.0) -> nn.Conv2d:
     """A size-preserving convolution. A small `scale` starts a residual branch near zero."""
-    layer = (_FromImage if inputs == 1 else nn.Conv2d)(inputs, outputs, size, padding=size // 2, bias=bias)
+    layer = (FromImage if inputs == 1 else nn.Conv2d)(inputs, outputs, size, padding=size // 2, bias=bias)
     with torch.no_grad():
         layer.weight *= scale
         if layer.bias is not None:
@@ -33,12 +38,14 @@ def convolution(inputs: int, outputs: int, size: int = 3, *, bias: bool = True, 
 
 
 class Enlarging(nn.ConvTranspose2d):
-    """A transposed convolution whose stride is its size, run as the matrix product that it is: three times faster."""
+    """A transposed convolution whose stride is its size. It trains faster as the matrix product that it is."""
 
     def __init__(self, inputs: int, outputs: int, factor: int) -> None:
         super().__init__(inputs, outputs, factor, stride=factor)
 
     def forward(self, features: Tensor, output_size: list[int] | None = None) -> Tensor:
+        if not self.training:
+            return super().forward(features)
         batch, inputs, height, width = features.shape
         factor = self.stride[0]
         assert self.bias is not None
@@ -80,13 +87,12 @@ class Normed(nn.Module):
         assert norm is not None and norm.running_mean is not None and norm.running_var is not None
         gain = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
         shift = (norm.bias - norm.running_mean * gain) / len(self.layers)
-        return [
-            {
-                "weight": layer.weight * (gain[:, None, None] if layer.transposed else gain[:, None, None, None]),
-                "bias": layer.bias * gain + shift,
-            }
-            for layer in self.layers
-        ]
+        folded = []
+        for layer in self.layers:
+            weight, bias = layer.get_parameter("weight"), layer.get_parameter("bias")
+            by_output = gain[:, None, None] if layer.transposed else gain[:, None, None, None]
+            folded.append({"weight": weight * by_output, "bias": bias * gain + shift})
+        return folded
 
 
 class ResidualBlock(nn.Module):

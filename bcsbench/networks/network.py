@@ -25,7 +25,9 @@ class Network(nn.Module):
     context: int = 0
     """How far outside a block, in pixels, a measurement can change it. Large images are tiled with this overlap."""
     reduced_precision: ClassVar[bool] = True
-    """Whether it trains well under bfloat16 autocast."""
+    """Whether its features may be bfloat16, in training and inference. Say no if the image passes through them."""
+    own_threads: ClassVar[bool] = False
+    """Whether, once folded, it spreads work by `threads.parallel_map`. PyTorch's threads then stay out of the way."""
 
     def __init__(self, sampling: Sampling) -> None:
         super().__init__()

@@ -87,8 +87,12 @@ class BinarySampling(Sampling):
 
     @classmethod
     def start(cls, rows: int, block: int) -> Self:
+        patterns = walsh_patterns(rows, block)
         # Unequal magnitudes let the signs flip a few at a time.
-        return cls(walsh_patterns(rows, block) * np.random.default_rng(0).uniform(0.002, 0.02, (rows, block**2)))
+        sampling = cls(patterns * np.random.default_rng(0).uniform(0.002, 0.02, patterns.shape))
+        # A unit gradient step must not overshoot, even where the patterns are not orthogonal.
+        nn.init.constant_(sampling.scale, block / float(np.linalg.norm(patterns, 2)))
+        return sampling
 
     def matrix(self) -> Tensor:
         signs = torch.where(self.weight >= 0, 1.0, -1.0)

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -57,6 +57,7 @@ class NetworkSolver(Solver):
     """Training settings that suit it better than the trainer's defaults."""
 
     weights: Path | None = parameter(None, "a file from `bcsbench train`, in place of the shipped weights")
+    precision: Literal["auto", "float32"] = parameter("auto", "auto lets features be bfloat16 where hardware has it")
     _model: Model | None = field(default=None, init=False, repr=False, compare=False)
 
     @classmethod
@@ -82,7 +83,7 @@ class NetworkSolver(Solver):
     @classmethod
     def load(cls, path: Path) -> Model:
         path = path.expanduser()
-        return _load(cls, path, path.stat().st_mtime_ns if path.exists() else 0)  # type: ignore[arg-type]
+        return _load(cls, path, path.stat().st_mtime_ns if path.exists() else 0)
 
     def model(self, rate: float) -> Model:
         if self.weights:
@@ -90,8 +91,9 @@ class NetworkSolver(Solver):
             if measurement_count(rate, model.record.block) != model.record.rows:
                 raise Declined(f"{self.weights} was trained for rate {model.record.rate:g}, not {rate:g}")
             return model
+        rows = measurement_count(rate, self.block)
         for ready in self.rates():
-            if measurement_count(ready, self.block) == measurement_count(rate, self.block):
+            if measurement_count(ready, self.block) == rows:
                 return self.ready_model(ready)
         rates = ", ".join(f"{ready:g}" for ready in self.rates()) or "none"
         raise Declined(
@@ -116,7 +118,8 @@ class NetworkSolver(Solver):
     def prepare(self, operator: BlockOperator) -> None:
         super().prepare(operator)
         if (model := self._model_for(operator)) is not self._model:
-            self.inference = Inference(self.adapted(model.network), get_device(self.device))
+            exact = self.precision == "float32"
+            self.inference = Inference(self.adapted(model.network), get_device(self.device), exact=exact)
             self.conversion = torch.from_numpy(model.network.sampling.conversion().T)
             self._model = model
 
@@ -130,7 +133,8 @@ class NetworkSolver(Solver):
     def warm_up(self, measurements: Array) -> None:
         # A large image's tiles all take the same paths as its first.
         side = 2 * TILE // self.operator.block
-        self.solve(measurements[:side, :side])
+        for _ in range(2 if max(measurements.shape[:2]) <= side // 2 else 1):  # the heap settles on the second
+            self.solve(measurements[:side, :side])
 
     def _model_for(self, operator: BlockOperator) -> Model:
         rate = self.own_rate() or min(self.rates(), key=lambda ready: abs(ready - operator.rate), default=operator.rate)

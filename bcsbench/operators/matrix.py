@@ -50,7 +50,7 @@ class SensingMatrix:
     @cached_property
     def whitening(self) -> Array:
         """The lower triangular L⁻¹, where ΦΦᵀ = LLᵀ. Being triangular, it whitens any leading rows on their own."""
-        upper = np.linalg.qr(self.values.T, mode="r")
+        upper = np.asarray(np.linalg.qr(self.values.T, mode="r"))
         return np.tril(np.linalg.inv(upper.T * np.sign(np.diag(upper))))
 
     @cached_property

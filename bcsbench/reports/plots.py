@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from io import BytesIO
 from itertools import cycle, product
+from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
@@ -17,7 +18,7 @@ from bcsbench.reports.tables import METHOD, by_setting, format_seconds
 
 FORMATS = ("png", "svg", "pdf")
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
-_STYLE = {
+_STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.spines.top": False,
@@ -84,7 +85,7 @@ def convergence(solved: pd.DataFrame) -> Figure:
         axes.grid(axis="y")
         axes.legend(
             axes.lines,
-            [line.get_label() for line in axes.lines],
+            [str(line.get_label()) for line in axes.lines],
             loc="center left",
             bbox_to_anchor=(1, 0.5),
             frameon=False,

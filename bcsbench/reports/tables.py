@@ -95,7 +95,7 @@ def weights_table(facts: list[dict[str, Any]]) -> Table:
                 f"{each['multiply_accumulates'] / 1e9:.2f} G",
                 str(each.get("seed", "")),
                 effort(each, "steps", "d"),
-                effort(each, "minutes", ".1f"),
+                effort(each, "cpu_minutes", ".1f"),
             ]
         )
         for each in facts
@@ -104,7 +104,7 @@ def weights_table(facts: list[dict[str, Any]]) -> Table:
         "MACs: multiply-accumulates for 256×256. After a plus sign: the training of the weights that it started from."
     )
     return Table(
-        "Weights", ["Network", "Data", "Rate", "Parameters", "MACs", "Seed", "Steps", "Minutes"], lines, 2, note
+        "Weights", ["Network", "Data", "Rate", "Parameters", "MACs", "Seed", "Steps", "CPU minutes"], lines, 2, note
     )
 
 

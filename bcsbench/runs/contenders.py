@@ -1,7 +1,6 @@
 """The solvers of an experiment, with the labels and fingerprints that their results carry."""
 
 import hashlib
-import inspect
 import sys
 import uuid
 from dataclasses import MISSING, dataclass, fields
@@ -45,7 +44,7 @@ def contender(argument: str | Solver) -> Contender:
 
 
 def _fingerprint(plugin: Parameters) -> str:
-    modules = sorted({base.__module__.partition(".")[0] for base in type(plugin).__mro__} - {"abc", "builtins"})
+    modules = sorted({base.__module__ for base in type(plugin).__mro__} - {"abc", "builtins"})
     options = [
         _fingerprint(value) if isinstance(value, Parameters) else _text(value) for value in plugin.options().values()
     ]
@@ -59,10 +58,14 @@ def _text(value: object) -> str:
     return repr(value)
 
 
-def _source(top_module: str) -> str:
-    try:
-        file = Path(inspect.getfile(sys.modules[top_module]))
-        files = sorted(file.parent.rglob("*.py")) if file.name == "__init__.py" else [file]
-        return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()
-    except (KeyError, TypeError, OSError):
+def _source(module: str) -> str:
+    """A hash of the package that a module is in, or of the module alone where it is in none."""
+    package = getattr(sys.modules.get(module.partition(".")[0]), "__file__", None) or ""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if Path(package).name == "__init__.py":
+        files = sorted(Path(package).parent.rglob("*.py"))
+    elif file and Path(file).is_file():
+        files = [Path(file)]
+    else:
         return uuid.uuid4().hex  # code with no file, as in a notebook, never matches a stored result
+    return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()

@@ -44,9 +44,8 @@ class Experiment(Parameters):
         self.protocol, self.device = get_protocol(self.protocol).name, self.device.lower()
         for rate in self.rates:
             measurement_count(rate, MAX_BLOCK)
-        self.rates, self.noise, self.seeds = (
-            list(dict.fromkeys(each)) for each in (self.rates, self.noise, self.seeds)
-        )  # type: ignore[arg-type]
+        for name in ("rates", "noise", "seeds"):
+            setattr(self, name, list(dict.fromkeys(getattr(self, name))))
 
 
 def load_experiment(config: str | Path | None = None, **settings: Any) -> Experiment:

@@ -11,7 +11,7 @@ from bcsbench.arrays import Array, digest
 from bcsbench.data.images import encode_png
 from bcsbench.errors import Declined
 from bcsbench.files import write_atomically
-from bcsbench.machine import describe_machine, versions
+from bcsbench.machine import describe_machine, keep_freed_memory, versions
 from bcsbench.operators import BlockOperator
 from bcsbench.protocols import measure
 from bcsbench.runs.plan import Group, Plan, Subject
@@ -43,11 +43,12 @@ def execute(plan: Plan, store: Store, folder: Path | None, command: str = "") ->
 
 
 class Bench:
-    """Runs one group's cases. Only the solver's own calls get the run's threads: idle ones spin, and spoil timings."""
+    """Runs one group's cases. Only solving gets the run's threads: idle ones spin, and spoil timings."""
 
     def __init__(self, plan: Plan, group: Group) -> None:
         self.plan, self.group, self.solver = plan, group, group.pairing.contender.solver
         self.setup_seconds: float | None = None
+        keep_freed_memory()
 
     def run(self, subject: Subject) -> tuple[Row, dict[str, Array]]:
         """A case's result columns, and its images."""
@@ -66,13 +67,13 @@ class Bench:
             raise Declined(self.group.refusal)
         original = protocol.original(subject.grey(), operator.block)
         measurements = measure(operator, original, self.group.pairing.seed)
-        # Each call gets a copy, in case the solver works in place.
+        if self.setup_seconds is None:
+            start = time.perf_counter()
+            self.solver.prepare(operator)
+            with threads.limit(self.plan.threads):
+                self.solver.warm_up(measurements.copy())  # a copy, in case the solver works in place
+            self.setup_seconds = time.perf_counter() - start
         with threads.limit(self.plan.threads):
-            if self.setup_seconds is None:
-                start = time.perf_counter()
-                self.solver.prepare(operator)
-                self.solver.warm_up(measurements.copy())
-                self.setup_seconds = time.perf_counter() - start
             given = measurements.copy()
             start = time.perf_counter()
             estimate = self.solver.solve(given)

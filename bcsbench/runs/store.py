@@ -58,7 +58,8 @@ class Store:
     def rows(self, *, superseded: bool = False) -> list[Row]:
         """Each slot's current result, or else the successful results that later content displaced."""
         query = """SELECT slot, result, run, status, place FROM (
-                       SELECT *, rowid AS position, row_number() OVER (PARTITION BY slot ORDER BY last_asked DESC) AS place
+                       SELECT *, rowid AS position,
+                           row_number() OVER (PARTITION BY slot ORDER BY last_asked DESC) AS place
                        FROM cases
                    ) ORDER BY position"""
         return [

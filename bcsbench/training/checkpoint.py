@@ -48,7 +48,7 @@ class Checkpoint:
         parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
-            parts[part][name] = tensor
+            parts[part][name] = tensor.clone()  # aligned in memory, since BLAS rounds differently otherwise
         self.network.load_state_dict(parts.pop("network"))
         self.best = parts.pop("best")
         state = {int(index): values for index, values in parts.items()}

@@ -48,7 +48,7 @@ class TrainingImages:
         for index in generator.integers(len(self.training), size=size):
             image = self.training[index]
             top, left = generator.integers(np.subtract(image.shape, self.crop - 1))
-            crop = np.rot90(image[top : top + self.crop, left : left + self.crop], generator.integers(4))
+            crop = np.rot90(image[top : top + self.crop, left : left + self.crop], int(generator.integers(4)))
             crops.append(crop.T if generator.integers(2) else crop)
         batch: Array = np.ascontiguousarray(np.stack(crops)[:, None], dtype=np.float32) / 255
         return batch

@@ -30,7 +30,7 @@ class Soap(torch.optim.Optimizer):
                     stacks[weight.shape].append(weight)
             for weights in stacks.values():
                 gradients = torch.stack([weight.grad for weight in weights])
-                by_axis = gradients.flatten(3) if gradients.ndim > 3 else gradients
+                by_axis = (gradients.flatten(3) if gradients.ndim > 3 else gradients).contiguous()
                 directions = _directions(by_axis, self.state[weights[0]], self.reduced_precision).reshape(
                     gradients.shape
                 )
@@ -54,8 +54,10 @@ def _directions(gradients: Tensor, state: dict[str, Any], reduced_precision: boo
     state["mean"].lerp_(rotated, 1 - _MOMENTUM)
     state["variance"].mul_(_VARIANCE_DECAY).addcmul_(rotated, rotated, value=1 - _VARIANCE_DECAY)
     correction = (1 - _VARIANCE_DECAY**step) ** 0.5 / (1 - _MOMENTUM**step)
+    # A new basis can pair a large mean with a variance that was learned for another direction.
+    direction = state["variance"].add(1e-24).rsqrt_().mul_(state["mean"]).mul_(correction).clamp_(-2, 2)
     with precision:
-        return _rotate(state["variance"].add(1e-24).rsqrt_().mul_(state["mean"]).mul_(correction), state, back=True)
+        return _rotate(direction, state, back=True)
 
 
 def _accumulate_covariances(gradients: Tensor, state: dict[str, Any]) -> None:
@@ -76,14 +78,14 @@ def _refresh_bases(state: dict[str, Any]) -> None:
         identity = torch.eye(covariance.shape[-1], device=covariance.device)
         covariance = covariance / (covariance.abs().amax((1, 2), keepdim=True) + 1e-30) + 1e-6 * identity
         if (basis := state.get(f"basis{axis}")) is None:
-            state[f"basis{axis}"] = torch.linalg.eigh(covariance.double())[1].flip(-1).float()
+            state[f"basis{axis}"] = torch.linalg.eigh(covariance.double())[1].flip(-1).float().contiguous()
             continue
         product = covariance @ basis
         order = (basis * product).sum(1).argsort(descending=True)
-        state[f"basis{axis}"] = torch.linalg.qr(product.take_along_dim(order[:, None], 2))[0]
+        state[f"basis{axis}"] = torch.linalg.qr(product.take_along_dim(order[:, None], 2))[0].contiguous()
         shape = [len(order)] + [-1 if other == axis else 1 for other in range(1, mean.ndim)]
         state["variance"] = state["variance"].take_along_dim(order.view(shape), axis)
-    state["mean"] = _rotate(mean, state)
+    state["mean"] = _rotate(mean, state).contiguous()
 
 
 def _rotate(stack: Tensor, state: dict[str, Any], *, back: bool = False) -> Tensor:

@@ -158,7 +158,7 @@ class Trainer:
     def _history(self) -> dict[str, Any]:
         progress, earlier = self.checkpoint.progress, self.start or {}
         # A folder's place on the trainer's disk is no business of whoever receives the file.
-        recipe = self.recipe.options() | {
+        recipe: dict[str, Any] = self.recipe.options() | {
             "datasets": [Path(dataset).name for dataset in self.recipe.datasets],
             "matrix": self.recipe.matrix and self.record.fixed_matrix,
             "start": self.recipe.start and Path(self.recipe.start).name,
@@ -172,7 +172,7 @@ class Trainer:
             "minutes": round(progress.seconds / 60, 2),
             "cpu_minutes": round(progress.cpu_seconds / 60, 2),
             "inherited_steps": earlier.get("steps", 0) + earlier.get("inherited_steps", 0),
-            "inherited_minutes": round(earlier.get("minutes", 0) + earlier.get("inherited_minutes", 0), 2),
+            "inherited_cpu_minutes": round(earlier.get("cpu_minutes", 0) + earlier.get("inherited_cpu_minutes", 0), 2),
             "best_step": progress.best_step,
             "validation_psnr": round(progress.best_psnr, 3),
             "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else describe_machine(),

@@ -2,11 +2,14 @@
 
 A vector has a compile-time width, and LLVM maps it to whatever registers the processor has. `+ - * /` work between
 vectors, and between a vector and a number. Memory is addressed by flat index into a C-contiguous float32 array, with
-no bounds check: each kernel states the margins that it needs.
+no bounds check unless `NUMBA_BOUNDSCHECK=1` is set: each kernel states the margins that it needs.
 """
 
 import operator
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -20,8 +23,11 @@ from bcsbench.arrays import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Vector = Any
+Number = float | np.float32
 
-_features = numba.config.CPU_FEATURES
+_njit: Any = numba.njit
+_config: Any = numba.config
+_features = _config.CPU_FEATURES
 LANES = 16 if "+avx512f" in (binding.get_host_cpu_features().flatten() if _features is None else _features) else 8
 """The width of one register, or of two on 128-bit processors."""
 
@@ -31,13 +37,22 @@ _FLAGS = ("contract", "nnan", "nsz")
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. The result releases the GIL."""
-    options = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-    return cast(Function, numba.njit(**options)(function))
+    # Numba's cache notices changes to a kernel's own file only, and goes by its name: so the name covers the others.
+    function.__qualname__ += _stamp(Path(function.__code__.co_filename).parent)
+    relaxed = {"reassoc", "contract", "nsz"}
+    return cast(Function, _njit(nogil=True, cache=True, error_model="numpy", fastmath=relaxed)(function))
 
 
 def inlined(function: Function) -> Function:
     """A helper of kernels, merged into each caller. It neither allocates nor counts references."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function))
+    return cast(Function, _njit(forceinline=True, error_model="numpy", _nrt=False)(function))
+
+
+@cache
+def _stamp(folder: Path) -> str:
+    """A checksum of the kernels that one in `folder` may call: those here, and in a `kernels` folder its neighbours."""
+    files = sorted({*Path(__file__).parent.glob("*.py"), *(folder.glob("*.py") if folder.name == "kernels" else ())})
+    return f"_{zlib.crc32(b''.join(file.read_bytes() for file in files), bool(_config.BOUNDSCHECK)):08x}"
 
 
 @register_jitable
@@ -56,22 +71,22 @@ def aligned(shape: tuple[int, ...]) -> Array:
     return memory[start : start + size].reshape(shape)
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
+class _VectorType(types.Type):
     def __init__(self, width: int) -> None:
         self.width = width
         super().__init__(f"Vector{width}")
 
 
 @register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _VectorType) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.width))
+        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.width))  # type: ignore[no-untyped-call]
 
 
 def _primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Make an intrinsic from a function of (builder, arguments), given the result's type for the arguments' types.
 
-    Arrays arrive as pointers, literal integers as Python's, other integers as 64 bits and floats as 32.
+    Arrays arrive as `_address` takes them, literal integers as Python's, other integers as 64 bits and floats as 32.
     """
 
     def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -92,7 +107,7 @@ def _primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Cal
 def _lower(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if isinstance(kind, types.Array):
         assert kind.layout == "C" and kind.dtype == types.float32, f"vectors need contiguous float32, not {kind}"
-        return context.make_array(kind)(context, builder, value).data
+        return context, context.make_array(kind)(context, builder, value)
     if isinstance(kind, types.IntegerLiteral):
         return ir.Constant(ir.IntType(64), kind.literal_value)
     if isinstance(kind, types.Number):
@@ -126,7 +141,11 @@ def _both(builder: Any, first: Any, second: Any) -> tuple[Any, Any]:
 
 
 def _address(builder: Any, array: Any, index: Any, width: int) -> Any:
-    return builder.bitcast(builder.gep(array, [index]), ir.VectorType(_FLOAT, width).as_pointer())
+    context, struct = array
+    if _config.BOUNDSCHECK:
+        for end in (index, builder.add(index, index.type(width - 1))):
+            cgutils.do_boundscheck(context, builder, end, struct.nitems)
+    return builder.bitcast(builder.gep(struct.data, [index]), ir.VectorType(_FLOAT, width).as_pointer())
 
 
 @_primitive(_sized)
@@ -147,7 +166,7 @@ def filled(builder: Any, value: Any, width: Any) -> Any:
 @_primitive(lambda *kinds: types.float32)
 def element(builder: Any, array: Any, index: Any) -> Any:
     """One number by flat index, without the test for a negative index that Numba puts in every subscript."""
-    return builder.load(builder.gep(array, [index]))
+    return builder.load(builder.bitcast(_address(builder, array, index, 1), _FLOAT.as_pointer()))
 
 
 @_primitive(lambda *kinds: types.float32)

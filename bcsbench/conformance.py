@@ -1,0 +1,111 @@
+"""The tests that every registered solver must pass, a user's plug-in included.
+
+    pytest --pyargs bcsbench.conformance -k my-solver
+
+A case passes if the solver gives a finite image of the right shape, or declines with a reason.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+import pytest
+
+from bcsbench import metrics
+from bcsbench.arrays import Array
+from bcsbench.data.datasets import load_dataset
+from bcsbench.errors import Declined
+from bcsbench.operators import BlockOperator, SensingMatrix
+from bcsbench.plugins import Solver
+from bcsbench.protocols import PROTOCOLS, measure
+from bcsbench.registry import MATRICES, SOLVERS
+from bcsbench.runs.runner import checked
+from bcsbench.sources import matrix_source
+
+MOST_BELOW_GAUSSIAN = 4.0
+
+pytestmark = pytest.mark.parametrize("name", SOLVERS.names())
+
+
+@cache
+def photograph(height: int, width: int) -> Array:
+    """Part of the astronaut: face, suit and flag."""
+    return PROTOCOLS["default"].grey(load_dataset("demo").pictures[0].read())[32 : 32 + height, 64 : 64 + width]
+
+
+@cache
+def family_matrix(family: str, rate: float, block: int) -> SensingMatrix:
+    return matrix_source(family).matrix(rate, block, 0)
+
+
+def prepared(
+    name: str, image: Array, family: str = "gaussian", rate: float = 0.25, block: int = 32, noise: float = 0
+) -> tuple[Solver, BlockOperator, Array]:
+    solver = SOLVERS.load(name)()
+    if (own := solver.own_matrix(rate)) and (family, block) != ("gaussian", 32):
+        raise Declined(f"{name} brings its own matrix")
+    operator = BlockOperator(own.matrix if own else family_matrix(family, rate, block), image.shape, noise=noise)
+    solver.check(operator)
+    solver.prepare(operator)
+    return solver, operator, measure(operator, image)
+
+
+def recovered(solver: Solver, operator: BlockOperator, measurements: Array) -> Array:
+    return operator.crop(checked(solver.solve(measurements.copy()), operator)).clip(0, 1)
+
+
+@contextmanager
+def may_decline() -> Iterator[None]:
+    try:
+        yield
+    except Declined as reason:
+        assert str(reason).strip(), "a solver that declines must say why"
+
+
+@cache
+def photograph_score(name: str, family: str) -> float:
+    image = photograph(96, 96)
+    return metrics.psnr(image, recovered(*prepared(name, image, family)))
+
+
+@pytest.mark.parametrize("family", MATRICES.names())
+def test_no_matrix_is_far_worse_than_gaussian(name: str, family: str) -> None:
+    with may_decline():
+        assert photograph_score(name, family) > max(photograph_score(name, "gaussian") - MOST_BELOW_GAUSSIAN, 15)
+
+
+@pytest.mark.parametrize("block", [16, 32, 33])
+@pytest.mark.parametrize("shape", [(45, 71), (13, 9), (1, 40)], ids=["odd", "smaller-than-a-block", "one-row"])
+def test_any_block_and_image_size(name: str, block: int, shape: tuple[int, int]) -> None:
+    with may_decline():
+        assert recovered(*prepared(name, photograph(*shape), block=block)).shape == shape
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.04, 0.5, 1.0])
+def test_any_rate(name: str, rate: float) -> None:
+    image = photograph(32, 64)
+    with may_decline():
+        score = metrics.psnr(image, recovered(*prepared(name, image, rate=rate)))
+        assert score > (25 if rate == 1 else 0)
+
+
+@pytest.mark.parametrize("level", [0.0, 1.0], ids=["black", "white"])
+def test_flat_images(name: str, level: float) -> None:
+    with may_decline():
+        assert abs(recovered(*prepared(name, np.full((32, 64), level))).mean() - level) < 0.25
+
+
+def test_noise(name: str) -> None:
+    image = photograph(32, 64)
+    with may_decline():
+        assert metrics.psnr(image, recovered(*prepared(name, image, noise=0.05))) > 12
+
+
+def test_iterates_end_at_the_solution_and_leave_no_trace(name: str) -> None:
+    with may_decline():
+        solver, operator, measurements = prepared(name, photograph(32, 64))
+        solver.warm_up(measurements.copy())
+        solution = np.array(solver.solve(measurements.copy()))
+        iterates = [np.array(checked(estimate, operator)) for estimate in solver.iterate(measurements.copy())]
+        np.testing.assert_array_equal(iterates[-1], solution)

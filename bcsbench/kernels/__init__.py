@@ -1,0 +1,1 @@
+"""Numba building blocks that the classical solvers and the networks share."""

@@ -1,0 +1,84 @@
+"""Benchmarks time and report; they assert quality, never speed. Ratios are printed at the end of the run."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from bcsbench import BlockOperator, metrics, threads
+from bcsbench.machine import keep_freed_memory
+from bcsbench.protocols import PROTOCOLS, measure
+from bcsbench.runs.contenders import contender
+
+FIGURES = pytest.StashKey[list]()
+
+
+@pytest.fixture
+def note(request):
+    """Add a line to the summary."""
+    return request.config.stash.setdefault(FIGURES, []).append
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if lines := config.stash.get(FIGURES, []):
+        terminalreporter.section("ratios")
+        terminalreporter.write_line("\n".join(lines))
+
+
+@pytest.fixture(scope="session")
+def yardstick(reference_folder):
+    """The seconds that this machine takes for the workload in which the authors' code was timed."""
+    return float(subprocess.check_output([sys.executable, reference_folder / "yardstick.py"]))
+
+
+class Case:
+    """A prepared, warm solver and its measurements."""
+
+    def __init__(self, spec, image, matrix=None, padding="reflect"):
+        keep_freed_memory()
+        self.solver, self.image = contender(spec).solver, image
+        self.operator = BlockOperator(matrix or self.solver.own_matrix(0.1).matrix, image.shape, padding)
+        with threads.limit(1):
+            self.measurements = measure(self.operator, image)
+            self.solver.prepare(self.operator)
+            self.solver.warm_up(self.measurements)
+
+    def solve(self):
+        return self.solver.solve(self.measurements)
+
+    def psnr(self, estimate):
+        return metrics.psnr(self.image, PROTOCOLS["default"].finish(self.operator.crop(np.asarray(estimate))))
+
+
+@pytest.fixture
+def case():
+    return Case
+
+
+@pytest.fixture
+def timed(benchmark):
+    """The best time of several calls on some threads, and the result."""
+
+    def run(function, thread_count=1, rounds=5):
+        with threads.limit(thread_count):
+            result = benchmark.pedantic(function, rounds=rounds)
+        return benchmark.stats.stats.min, result
+
+    return run
+
+
+@pytest.fixture
+def beside():
+    """The same, for the other side of a ratio: pytest-benchmark times one function a test."""
+
+    def run(function, thread_count=1, rounds=3):
+        times = []
+        with threads.limit(thread_count):
+            for _ in range(rounds):
+                start, result = time.perf_counter(), function()
+                times.append(time.perf_counter() - start)
+        return min(times), result
+
+    return run

@@ -1,0 +1,141 @@
+import hashlib
+import json
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from scipy import ndimage
+
+from bcsbench import InputError, load_dataset, read_image
+from bcsbench.data import statistics
+from bcsbench.data.datasets import IMAGES, NAMED_SETS
+from bcsbench.data.downloads import Collection
+
+GREY = np.random.default_rng(0).integers(0, 256, (12, 20), dtype=np.uint8)
+
+
+def palette(path):
+    image = Image.fromarray(255 - GREY).convert("P")
+    image.putpalette(np.repeat(np.arange(255, -1, -1), 3).tolist())
+    image.save(path)
+
+
+def rotated(path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(GREY)).save(path, exif=exif)
+
+
+FORMS = {
+    "palette.tif": palette,
+    "palette.png": palette,
+    "rotated.png": rotated,
+    "rotated.tif": rotated,
+    "équal channels.BMP": lambda path: Image.fromarray(GREY).convert("RGB").save(path),
+    "alpha.png": lambda path: Image.fromarray(GREY).convert("RGBA").save(path),
+    "grey-alpha.png": lambda path: Image.fromarray(GREY).convert("LA").save(path),
+    "cmyk.tif": lambda path: Image.fromarray(GREY).convert("CMYK").save(path),
+    "deep.png": lambda path: Image.fromarray(GREY * np.uint16(257)).save(path),
+    "deep.pgm": lambda path: Image.fromarray(GREY * np.uint16(257)).save(path),
+    "big-endian.tif": lambda path: tifffile.imwrite(path, GREY * np.uint16(257), byteorder=">"),
+    "white-is-zero.tif": lambda path: tifffile.imwrite(path, 255 - GREY, photometric="miniswhite"),
+    "deep-white-is-zero.tif": lambda path: tifffile.imwrite(
+        path, (255 - GREY) * np.uint16(257), photometric="miniswhite"
+    ),
+    "float.tif": lambda path: tifffile.imwrite(path, GREY / np.float32(255)),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_images_as_people_save_them(tmp_path, name):
+    FORMS[name](tmp_path / name)
+    np.testing.assert_allclose(read_image(tmp_path / name), GREY / 255, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "cause"),
+    [
+        (GREY.astype(np.int16), "signed"),
+        (GREY.astype(np.float32), "scale them"),
+        (np.full((4, 4), np.nan, np.float32), "scale them"),
+        (np.stack([GREY, GREY]), "several pages"),
+    ],
+)
+def test_ambiguous_images_are_refused(tmp_path, pixels, cause):
+    tifffile.imwrite(tmp_path / "image.tif", pixels, photometric="minisblack")
+    with pytest.raises(InputError, match=cause):
+        read_image(tmp_path / "image.tif")
+
+
+def test_a_folder_skips_clutter_and_keeps_files_with_one_stem(tmp_path):
+    for name in "a.png", "a.BMP":
+        Image.fromarray(GREY).save(tmp_path / name)
+    for name in ".DS_Store", "._a.png", "Thumbs.db", "notes.txt":
+        (tmp_path / name).write_text("clutter")
+    assert [picture.name for picture in load_dataset(tmp_path).pictures] == ["a.BMP", "a.png"]
+
+
+def test_demo_is_four_pictures(photographs):
+    assert [image.shape for image in photographs.values()] == [(256, 256)] * 4
+
+
+def test_every_named_set_is_in_the_manifest():
+    manifest = json.loads(IMAGES.manifest.read_text())
+    for name, named in NAMED_SETS.items():
+        if named.folders:
+            files = [file for folder in named.folders for file in manifest[folder]["files"]]
+            assert len(set(files) - set(named.left_out)) == int(named.description.split()[0]), name
+
+
+def test_training_set_leaves_out_test_images(data_folder):
+    names = {picture.name for picture in load_dataset("bsd400").pictures}
+    assert len(names) == 398
+    assert not names & {"302003.jpg", "12003.jpg", *(picture.name for picture in load_dataset("BSD100").pictures)}
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    (tmp_path / "remote.bin").write_bytes(b"content")
+    monkeypatch.setenv("BCSBENCH_CACHE", str(tmp_path / "cache"))
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        files = {"good": ["remote.bin", hashlib.sha256(b"content").hexdigest()], "bad": ["remote.bin", "0" * 64]}
+        entry = {"base_url": f"http://127.0.0.1:{server.server_port}/", "files": files}
+        (tmp_path / "manifest.json").write_text(json.dumps({"set": entry}))
+        yield Collection(tmp_path / "manifest.json", "LOCAL_COPY")
+        server.shutdown()
+
+
+def test_a_file_downloads_once(served, tmp_path):
+    served.fetch("set", ["good"])
+    (tmp_path / "remote.bin").unlink()
+    assert served.fetch("set", ["good"])[0].read_bytes() == b"content"
+
+
+def test_a_wrong_hash_is_refused_and_not_kept(served, tmp_path):
+    with pytest.raises(InputError, match="hash"):
+        served.fetch("set", ["bad"])
+    assert not list((tmp_path / "cache" / "set").iterdir())
+
+
+def test_a_mistyped_local_copy_is_named(served, monkeypatch):
+    monkeypatch.setenv("LOCAL_COPY", "no/such/folder")
+    with pytest.raises(InputError, match="LOCAL_COPY"):
+        served.fetch("set")
+
+
+def test_statistics_recover_a_known_autocovariance():
+    noise = np.random.default_rng(0).standard_normal((4, 300, 300))
+    mean, table = statistics.estimate_table(0.5 + ndimage.uniform_filter(noise, (1, 2, 4), mode="wrap"))
+    expected = np.outer(np.clip(1 - np.arange(64) / 2, 0, 1), np.clip(1 - np.arange(64) / 4, 0, 1)) / 8
+    assert mean == pytest.approx(0.5, abs=0.01)
+    np.testing.assert_allclose(table, expected, atol=0.004)
+
+
+@pytest.mark.parametrize("block", [2, 33, 64])
+def test_block_covariance_is_positive_definite(block):
+    assert np.linalg.cholesky(statistics.block_covariance(block)).diagonal().min() > 0

@@ -1,0 +1,56 @@
+"""Scores on the standard images, against published figures."""
+
+import numpy as np
+import pytest
+
+import bcsbench
+from bcsbench_learned import ista_net
+
+
+def set11(solver, rate, **settings):
+    results = bcsbench.run(datasets="Set11", solvers=solver, rates=rate, **settings)
+    assert set(results["status"]) == {"ok"}
+    return results["psnr"].mean(), results["ssim"].mean()
+
+
+@pytest.mark.parametrize(
+    ("solver", "rate", "psnr", "ssim"),
+    [
+        ("ista-net", 0.01, 17.36, 0.4082),
+        ("ista-net", 0.3, 33.09, 0.9316),
+        ("ista-net-plus", 0.1, 26.49, 0.8036),
+        ("opine-net-plus", 0.04, 25.52, 0.7879),
+        ("opine-net-plus", 0.25, 34.81, 0.9514),
+    ],
+)
+def test_released_weights_score_as_in_their_authors_code(data_folder, checkpoint_folder, solver, rate, psnr, ssim):
+    assert set11(solver, rate, protocol="ista-net") == (pytest.approx(psnr, abs=0.006), pytest.approx(ssim, abs=1e-4))
+
+
+def test_opine_net_tiles_leave_no_seams(checkpoint_folder, photographs):
+    solver = ista_net.OpineNetPlus()
+    image = np.tile(np.hstack([each[96:162] for each in photographs.values()]), 2)
+    solver.prepare(operator := bcsbench.BlockOperator(solver.own_matrix(0.1).matrix, image.shape))
+    tiled = solver.solve(measurements := operator.forward(operator.pad(image)))
+    solver.inference.network.context = 10_000
+    assert np.abs(tiled - solver.solve(measurements)).max() < 0.25 / 255
+
+
+def test_released_networks_are_skipped_when_they_cannot_be_fetched(image_folder, monkeypatch):
+    monkeypatch.delenv("BCSBENCH_CHECKPOINTS", raising=False)
+    ista_net._released.cache_clear()
+    results = bcsbench.run(datasets=image_folder, solvers=["ista-net", "mmse"])
+    assert (results["status"][0], "BCSBENCH_CHECKPOINTS" in results["detail"][0]) == ("skipped", True)
+
+
+def test_the_autobcs_authors_lsm_loads_as_a_matrix(data_folder, checkpoint_folder):
+    matrix = checkpoint_folder / "autobcs-lsm/IniReconNet_ScalingFactor_10.pth"
+    assert set11("mmse", None, matrices=matrix)[0] == pytest.approx(26.89, abs=0.1)
+
+
+def test_autobcs_reaches_its_paper(data_folder):
+    assert set11("autobcs", 0.1)[0] >= 28.78
+
+
+def test_the_lsm_lifts_spl(data_folder):
+    assert set11("spl", 0.1, matrices="lsm")[0] >= set11("spl", 0.1)[0] + 2.5

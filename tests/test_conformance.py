@@ -1,0 +1,1 @@
+from bcsbench.conformance import *  # noqa: F403
