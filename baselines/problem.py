@@ -12,6 +12,7 @@ import numpy as np
 from bcsbench import threads
 from bcsbench.arrays import Array
 from bcsbench.data.statistics import mmse_decoder
+from bcsbench.errors import InputError
 from bcsbench.kernels.products import Multiplier
 from bcsbench.operators import BlockOperator, SensingMatrix, from_blocks, to_blocks
 from bcsbench.plugins import IterativeSolver
@@ -105,5 +106,9 @@ class ClassicalSolver(IterativeSolver):
         return last(self.estimates(self.whitened(measurements))) / PEAK
 
     def whitened(self, measurements: Array) -> Array:
+        if measurements.shape != self.operator.measurement_shape:  # the kernels do not check their bounds
+            raise InputError(
+                f"Expected measurements of shape {self.operator.measurement_shape}, not {measurements.shape}."
+            )
         with threads.limit(1):  # BLAS's threads would go on spinning against the solver's own
             return (self.operator.whiten(measurements) * PEAK).astype(np.float32)

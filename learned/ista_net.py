@@ -6,7 +6,6 @@ inverse of F. By default they run their authors' released weights, which are dow
 
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -53,10 +52,10 @@ class Phase(nn.Module):
         self.synthesis = _layers(32, 32, channels, scale=1 if self.residual else 0.01)
         self.lower = _layers(32, 1, scale=0.01) if self.residual else nn.Sequential()
         if variant == "opine":
-            self.lower = nn.Sequential(nn.ReLU(True), *chain(_layers(32, 32, 32), _layers(32, 1, scale=0.01)))
+            self.lower = nn.Sequential(nn.ReLU(True)) + _layers(32, 32, 32) + _layers(32, 1, scale=0.01)
         if not self.residual:
             # With no skip connection, the image is carried by the first channel until training finds better.
-            for layer in (*self.analysis[::2], *self.synthesis[::2]):
+            for layer in (self.analysis[0], self.analysis[2], self.synthesis[0], self.synthesis[2]):
                 nn.init.dirac_(layer.get_parameter("weight")[:1, : 1 if layer is self.synthesis[-1] else None])
 
     def forward(self, image: Tensor, asymmetries: list[Tensor] | None = None) -> Tensor:
@@ -74,8 +73,8 @@ class Phase(nn.Module):
         return (coefficients.abs() - self.threshold).relu_() * coefficients.sign()
 
     def fold(self) -> None:
-        before, after = chain(self.lift, self.analysis), chain(self.synthesis, self.lower)
-        self.compiled = Chain([*before, self.threshold.item(), *after])
+        before, after = self.lift + self.analysis, self.synthesis + self.lower
+        self.compiled = Chain([*before, float(self.threshold), *after])
 
 
 class IstaNetwork(Network):

@@ -3,6 +3,8 @@
 Products are computed in tiles of 8 rows by one vector, so row counts are multiples of 8 and widths multiples of 16.
 """
 
+import math
+
 import numpy as np
 
 from bcsbench.arrays import Array
@@ -77,7 +79,7 @@ class Multiplier:
         self.panels[:] = strips.swapaxes(1, 2)
 
     def __call__(self, vectors: Array) -> Array:
-        flat = np.ascontiguousarray(vectors, np.float32).reshape(-1, vectors.shape[-1])
+        flat = np.ascontiguousarray(vectors, np.float32).reshape(math.prod(vectors.shape[:-1]), self.panels.shape[1])
         count = len(flat)
         if count % ROWS:
             flat = np.concatenate([flat, np.zeros((-count % ROWS, flat.shape[1]), np.float32)])

@@ -44,6 +44,10 @@ class BlockOperator:
         """The padded image's shape."""
         return padded_shape(self.image_shape, self.block, self.padding)
 
+    @property
+    def measurement_shape(self) -> tuple[int, int, int]:
+        return self.shape[0] // self.block, self.shape[1] // self.block, self.rows
+
     def pad(self, image: Array) -> Array:
         return pad(image, self.block, self.padding)
 
