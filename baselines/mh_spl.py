@@ -1,5 +1,5 @@
 """MH-BCS-SPL (Chen, Tramel and Fowler, "Compressed-Sensing Recovery of Images and Video Using Multihypothesis
-Predictions", Asilomar 2011), with the steps and constants of the authors' code.
+Predictions", Asilomar 2011), with the constants of the authors' code.
 
 From an SPL estimate, each round predicts every block from the windows around it and recovers what the prediction
 misses. Three measurements a block are held out to judge whether a round helped.
@@ -28,8 +28,8 @@ from .wavelets import WaveletShrinkage
 
 HELD_OUT = 3
 _STRENGTH = 25.0
-_LEAST_GAIN = {"authors": -np.inf, "fast": 0.04}
-"""A mode ends with a round that takes less than this share off the held-out error."""
+_LEAST_GAIN = 0.04
+"""In the fast schedule, a mode ends with a round that takes less than this share off the held-out error."""
 
 
 @dataclass
@@ -68,21 +68,24 @@ class MhSpl(ClassicalSolver):
 
         for x in wavelet_spl(sensing, y, self.shrinkage, _STRENGTH, SCHEDULES[self.schedule]):
             yield x
-        modes, error, previous = list(self.modes), errors(x), np.inf
+        modes, error, similarity = list(self.modes), errors(x), np.inf
         for _ in range(self.rounds):
             prediction = self._predict(x, y, modes[0])
             residual = y - sensing.forward(prediction)
             candidate = prediction + spl_pass(sensing, sensing.adjoint(residual), residual, shrink)[0]
-            candidate_error, similarity = errors(candidate), _ssim(x, candidate)
-            stalled = candidate_error.sum() > (1 - _LEAST_GAIN[self.schedule]) * error.sum()
+            candidate_error = errors(candidate)
+            if self.schedule == "fast":
+                stalled = candidate_error.sum() > (1 - _LEAST_GAIN) * error.sum()
+            else:
+                similarity, previous = _ssim(x, candidate), similarity
+                stalled = abs(similarity - previous) <= 1e-4
             if helped := (candidate_error < error).sum() >= 2:
                 x, error = candidate, candidate_error
                 yield x
-            if not helped or stalled or abs(similarity - previous) <= 1e-4:
+            if not helped or stalled:
                 del modes[0]
             if not modes:
                 return
-            previous = similarity
 
     def _predict(self, x: Array, y: Array, plan: Correlator) -> Array:
         block, rows, radius = self.operator.block, y.shape[-1], plan.shifts // 2

@@ -48,7 +48,7 @@ class Descent:
         residual = self.sensing.forward(u) - self.b
         if self.radius:
             residual *= max(0.0, 1 - self.radius / (_energy(residual) ** 0.5 + 1e-30))
-        ascend(self.multiplier, u, beta, False, self.clipped)  # β(Du − ω) is `clipped` less `multiplier`
+        ascend(self.multiplier, u, beta, False, 1.0, self.clipped)  # β(Du − ω) is `clipped` less `multiplier`
         smooth = self.sensing.adjoint(weight * residual) + self.solver.theta * (u - z)
         gradient = add_adjoint(smooth, self.clipped - self.multiplier, 1 / beta)
         if round_ends:

@@ -1,8 +1,8 @@
 """Total variation over the whole image: min Σ‖Dᵢu‖ subject to Φu = b, the problem of TVAL3 (Li, Yin, Jiang and Zhang).
 
-It is solved by Chambolle and Pock's primal-dual method from the linear MMSE estimate, not by TVAL3's augmented
-Lagrangian: with whitened rows, projecting onto the constraint is exact and cheap. Under noise, the constraint becomes
-the measurements' Gaussian likelihood.
+It is solved by Chambolle and Pock's primal-dual method, over-relaxed, from the linear MMSE estimate. TVAL3's augmented
+Lagrangian is not needed: with whitened rows, projecting onto the constraint is exact and cheap. Under noise, the
+constraint becomes the measurements' Gaussian likelihood.
 """
 
 from collections.abc import Iterator
@@ -13,8 +13,10 @@ import numpy as np
 from bcsbench.arrays import Array
 from bcsbench.parameters import parameter
 
-from .kernels.variation import add_adjoint, ascend
+from .kernels.variation import add_adjoint, ascend, relax
 from .problem import PEAK, ClassicalSolver
+
+_RELAXATION = 1.85
 
 
 @dataclass
@@ -22,17 +24,17 @@ class Tv(ClassicalSolver):
     """Whole-image total variation: TVAL3's problem, by a primal-dual method."""
 
     isotropic: bool = parameter(True, "false penalises the two directions separately")
-    iterations: int = parameter(60, "primal-dual steps", ge=1)
+    iterations: int = parameter(40, "primal-dual steps", ge=1)
     step: float = parameter(0.03, "the primal step size; the dual one follows from it", gt=0)
     gradient_scale: float = parameter(0.25, "under noise, the size of gradient that costs as much as one nat", gt=0)
 
     def estimates(self, y: Array) -> Iterator[Array]:
         step = self.step * PEAK
         spread = (step * self.gradient_scale * PEAK) ** 0.5
-        u = ahead = self.sensing.linear_estimate(y)
+        u = self.sensing.linear_estimate(y)
         dual = np.zeros((2, *u.shape), np.float32)
+        ascend(dual, u, 1 / (8 * step), self.isotropic, 1.0, dual)
         for _ in range(self.iterations):
-            ascend(dual, ahead, 1 / (8 * step), self.isotropic, dual)
-            earlier, u = u, self.sensing.project(add_adjoint(u, dual, -step), y, spread)
-            ahead = 2 * u - earlier
-            yield u
+            projected = self.sensing.project(add_adjoint(u, dual, -step), y, spread)
+            ascend(dual, relax(u, projected, _RELAXATION), 1 / (8 * step), self.isotropic, _RELAXATION, dual)
+            yield projected

@@ -64,11 +64,13 @@ class IterativeSolver(Solver):
         return deque(self.iterate(measurements), maxlen=1)[0]
 
     def warm_up(self, measurements: Array) -> None:
-        """Solve a single block, once: that loads the same kernels as the whole image would."""
+        """Solve a corner of the image, once: that loads the same kernels as the whole would."""
         if not self._warm:
-            twin, block = copy(self), self.operator.block
-            twin.prepare(replace(self.operator, image_shape=(block, block), padding="reflect"))
-            twin.solve(measurements[:1, :1].copy())
+            twin, corner, block = copy(self), measurements[:2, :2].copy(), self.operator.block
+            twin.prepare(
+                replace(self.operator, image_shape=(len(corner) * block, len(corner[0]) * block), padding="reflect")
+            )
+            twin.solve(corner)
             self._warm = True
 
 

@@ -31,13 +31,14 @@ def gradient_energy(image: Array) -> float:
 
 
 @kernel
-def ascend(field: Array, image: Array, step: float, isotropic: bool, out: Array) -> None:
+def ascend(field: Array, image: Array, step: float, isotropic: bool, relaxation: float, out: Array) -> None:
     """out = field + step·D·image, each pixel's vector cut back to the unit disc, or else to the unit square.
 
-    This is the dual step of total variation; by Moreau's identity, it is also what shrinkage leaves behind.
+    This is the dual step of total variation; by Moreau's identity, it is also what shrinkage leaves behind. The move
+    away from `field` is multiplied by `relaxation`.
     """
     down, along = np.empty_like(image[0]), np.empty_like(image[0])
-    size, one = np.float32(step), np.float32(1)
+    size, stretch, one = np.float32(step), np.float32(relaxation), np.float32(1)
     for y in range(len(image)):
         _differences(image, y, down, along)
         for x in range(len(down)):
@@ -45,10 +46,17 @@ def ascend(field: Array, image: Array, step: float, isotropic: bool, out: Array)
         if isotropic:
             for x in range(len(down)):
                 shrink = one / np.sqrt(max(down[x] * down[x] + along[x] * along[x], one))
-                out[0, y, x], out[1, y, x] = down[x] * shrink, along[x] * shrink
+                down[x], along[x] = down[x] * shrink, along[x] * shrink
         else:
             for x in range(len(down)):
-                out[0, y, x], out[1, y, x] = min(max(down[x], -one), one), min(max(along[x], -one), one)
+                down[x], along[x] = min(max(down[x], -one), one), min(max(along[x], -one), one)
+        for axis, moved in enumerate((down, along)):
+            start = field[axis, y]
+            for x in range(len(moved)):
+                moved[x] = start[x] + stretch * (moved[x] - start[x])
+            target = out[axis, y]
+            for x in range(len(moved)):
+                target[x] = moved[x]
 
 
 @kernel
@@ -61,3 +69,15 @@ def add_adjoint(image: Array, field: Array, scale: float) -> Array:
         for x in range(len(row) - 1):
             target[x + 1] = row[x + 1] + size * (above[x + 1] - down[x + 1] + along[x] - along[x + 1])
     return out
+
+
+@kernel
+def relax(old: Array, new: Array, relaxation: float) -> Array:
+    """Move `old` by `relaxation` times the way to `new`, and return the reflection 2·new − old."""
+    reflected, stretch = np.empty_like(old), np.float32(relaxation)
+    for y in range(len(old)):
+        for x in range(old.shape[1]):
+            change = new[y, x] - old[y, x]
+            reflected[y, x] = new[y, x] + change
+            old[y, x] += stretch * change
+    return reflected

@@ -104,8 +104,8 @@ def test_differences_and_their_adjoint():
     assert np.vdot(image, adjoint) == pytest.approx(np.vdot(differences, field), abs=1e-4)
     moved, out = field + 2 * differences, np.empty_like(field)
     for isotropic, expected in (True, moved / np.maximum(np.hypot(*moved), 1)), (False, moved.clip(-1, 1)):
-        variation.ascend(field, image, 2.0, isotropic, out)
-        np.testing.assert_allclose(out, expected, atol=1e-6)
+        variation.ascend(field, image, 2.0, isotropic, 1.5, out)
+        np.testing.assert_allclose(out, 1.5 * expected - 0.5 * field, atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(70, 45), (5, 300), (2, 2)])

@@ -43,7 +43,7 @@ def test_tv_against_pyproximal(timed, beside, case, note, photographs, gaussian)
         )
 
     def fewest(solve, target):
-        return next(count for count in range(5, 200, 5) if ours.psnr(solve(count)) >= target)
+        return next(count for count in range(1, 200) if ours.psnr(solve(count)) >= target)
 
     def own(iterations):
         ours.solver.iterations = iterations

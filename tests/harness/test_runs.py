@@ -147,7 +147,7 @@ def test_tracing_ends_at_the_score_and_leaves_it_unchanged(image_folder):
     plain, traced = (bcsbench.run(datasets=image_folder, solvers="tv", trace=trace) for trace in (False, True))
     seconds, psnr = np.transpose(traced["trace"][0])
     assert psnr[-1] == traced["psnr"][0] == plain["psnr"][0]
-    assert len(seconds) == 60
+    assert len(seconds) == 40
     assert (np.diff(seconds) > 0).all()
 
 
