@@ -1,0 +1,31 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from bcsbench.registry import MATRICES, SOLVERS
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("results/*.md")]
+
+
+def test_the_api_pages_examples_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
+    exec("\n".join(examples), {"__name__": __name__})
+    assert "Smooth[passes=10]" in capsys.readouterr().out
+    assert (tmp_path / "timing.png").exists()
+
+
+def test_every_method_is_documented():
+    page = (ROOT / "docs/methods.md").read_text()
+    assert [name for name in SOLVERS.names() + MATRICES.names() if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        assert (target := page.parent / file if file else page).exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
