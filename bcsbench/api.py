@@ -13,7 +13,7 @@ from bcsbench.data.images import grey_if_equal
 from bcsbench.errors import InputError
 from bcsbench.files import write_atomically
 from bcsbench.matrix_files import write_matrix
-from bcsbench.operators import NamedMatrix, measurement_count
+from bcsbench.operators import NamedMatrix
 from bcsbench.plugins import Solver
 from bcsbench.protocols import get_protocol
 from bcsbench.runs.experiment import DEFAULT_RATE, load_experiment
@@ -32,16 +32,15 @@ def run(config: str | Path | None = None, *, out: str | Path | None = None, **se
 
     With `out`, cases are stored in that folder as they finish, and it gets `results.csv` and `report.html`.
     """
-    return run_plan(Plan(load_experiment(config, **settings)), Path(out) if out else None)
+    return run_plan(Plan(load_experiment(config, **settings), Path(out) if out else None))
 
 
-def run_plan(
-    plan: Plan, folder: Path | None, command: str = "", watch: Callable[[Iterable[Row]], Iterable[Row]] = iter
-) -> pd.DataFrame:
+def run_plan(plan: Plan, command: str = "", watch: Callable[[Iterable[Row]], Iterable[Row]] = iter) -> pd.DataFrame:
     """`run` for a checked plan. `watch` passes the rows through as they finish."""
+    folder = plan.folder
     with open_store(folder, create=True) as store:
         try:
-            results = to_frame(watch(execute(plan, store, folder, command)))
+            results = to_frame(watch(execute(plan, store, command)))
         finally:
             if folder:
                 export_results(store, folder)
@@ -66,7 +65,7 @@ def simulate(
         raise InputError(f"The image must be H×W or H×W×3 floats, not {pixels.dtype} of shape {pixels.shape}.")
     if not (pixels.min() >= 0 and pixels.max() <= 1):
         raise InputError(f"The image spans {pixels.min():g} to {pixels.max():g}. Scale it to [0, 1].")
-    dataset = Dataset("array", (Picture("array", lambda: grey_if_equal(pixels.astype(np.float64))),))
+    dataset = Dataset("array", (Picture("array", lambda: grey_if_equal(pixels.astype(np.float64))),), "array")
     plan = Plan(load_experiment(datasets=dataset, solvers=solver, matrices=matrix, rates=rate, **settings))
     if len(plan) > 1:
         raise InputError("`simulate` makes one case. Give each setting one value, or use `run`.")
@@ -94,7 +93,8 @@ def train(
     network: str | Path, out: str | Path, *, device: str = "cpu", overwrite: bool = False, **settings: Any
 ) -> dict[str, Any]:
     """Train a network by name or by recipe file, and return its record. `settings` are the keys of a recipe."""
-    from bcsbench.training.trainer import Trainer, load_recipe
+    from bcsbench.training.recipe import load_recipe
+    from bcsbench.training.trainer import Trainer
 
     return Trainer(load_recipe(network, **settings), Path(out), device, overwrite=overwrite).run().facts()
 
@@ -104,11 +104,8 @@ def export_lsm(
 ) -> Array:
     """The m×B² matrix of a network, a weights file or any other MATRIX, written to `out` as .npy, .npz or .mat."""
     origin = matrix_source(source)
-    matrix = origin.matrix(
-        origin.fixed_rate or (DEFAULT_RATE if rate is None else rate), get_protocol("default").block, 0
-    )
-    if origin.fixed_rate and rate is not None and measurement_count(rate, matrix.block) != matrix.rows:
-        raise InputError(f"{source} is for rate {origin.fixed_rate:g}, not {rate:g}. Leave -r out.")
+    asked = (origin.fixed_rate or DEFAULT_RATE) if rate is None else rate
+    matrix = origin.matrix_for(asked, get_protocol("default").block, 0)
     if out:
         write_matrix(matrix.given, Path(out), overwrite=overwrite)
     return matrix.given.copy()

@@ -27,6 +27,16 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as TOML in UTF-8: {error}.") from None
+    if not settings:
+        raise InputError(f"{path} holds no settings.")
+    return settings
+
+
+def user_path(text: str | Path) -> Path:
+    """A path as it was typed, with `~` expanded."""
+    if not str(text).strip():
+        raise InputError("A name is empty. Is a shell variable unset?")
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (pathlib's raises for an unknown user)

@@ -21,7 +21,7 @@ Order = Literal["row", "column"]
 FORMAT_VERSION = 1
 WRITTEN = (".npy", ".npz", ".mat")
 _TORCH = (".pth", ".pt", ".pkl")
-READ = (*WRITTEN, *_TORCH)
+_READ = (*WRITTEN, *_TORCH)
 _MATRIX_KEYS = ("phi", "sampling.weight")
 
 
@@ -48,8 +48,8 @@ def read_matrix(path: Path, order: Order | None = None) -> SensingMatrix:
     """The matrix in a file, which may be stored transposed. `order` overrides what the file records."""
     variables = _variables(path)
     try:
-        if np.asarray(variables.get("format_version", 0)).item() > FORMAT_VERSION:
-            raise InputError("It comes from a newer release. Upgrade bcsbench.")
+        if not np.array_equal(variables.get("format_version", FORMAT_VERSION), FORMAT_VERSION):
+            raise InputError("Its format_version is from a newer release. Upgrade bcsbench.")
         values = _the_matrix(variables)
         matrix = SensingMatrix(values.T if values.shape[0] > values.shape[1] else values)
         recorded = order or str(variables.get("order", "row"))
@@ -58,6 +58,14 @@ def read_matrix(path: Path, order: Order | None = None) -> SensingMatrix:
         return SensingMatrix(_other_order(matrix.given)) if recorded == "column" else matrix
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def is_weights(path: Path) -> bool:
+    """Whether a file is safetensors, whatever it is called: a length, then JSON."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(10)[8:] == b'{"' or path.suffix.lower() == ".safetensors"
 
 
 def _holds(path: Path, matrix: Array) -> bool:
@@ -76,7 +84,7 @@ def _variables(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"The matrix file {path} does not exist.")
     suffix = path.suffix.lower()
-    if suffix not in READ:
+    if suffix not in _READ:
         raise InputError(f"Cannot read a matrix from {path.name}. Save it as one of {', '.join(WRITTEN)}.")
     try:
         if suffix == ".mat":

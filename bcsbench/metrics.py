@@ -1,11 +1,12 @@
 """PSNR and SSIM of images in [0, 1]."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from skimage.metrics import mean_squared_error, structural_similarity
 
 from bcsbench.arrays import Array
+from bcsbench.errors import InputError, unknown
 
 SsimWindow = Literal["gaussian", "uniform"]
 
@@ -14,6 +15,7 @@ EXACT_PSNR = 100.0
 
 
 def psnr(original: Array, estimate: Array) -> float:
+    _check(original, estimate)
     error = max(float(mean_squared_error(original, estimate)), 10 ** (-EXACT_PSNR / 10))
     return float(-10 * np.log10(error)) + 0.0
 
@@ -23,6 +25,9 @@ def ssim(original: Array, estimate: Array, window: SsimWindow = "gaussian") -> f
 
     An image smaller than the window is mirrored up to its size.
     """
+    _check(original, estimate)
+    if window not in get_args(SsimWindow):
+        raise unknown("window", window, get_args(SsimWindow))
     gaussian = window == "gaussian"
     margins = [(0, max(0, (11 if gaussian else 7) - side)) for side in original.shape]
     pair = (np.pad(image.astype(np.float64), margins, mode="symmetric") for image in (original, estimate))
@@ -31,3 +36,9 @@ def ssim(original: Array, estimate: Array, window: SsimWindow = "gaussian") -> f
             *pair, data_range=1.0, gaussian_weights=gaussian, sigma=1.5, use_sample_covariance=not gaussian
         )
     )
+
+
+def _check(original: Array, estimate: Array) -> None:
+    if original.shape != estimate.shape or not original.dtype.kind == estimate.dtype.kind == "f":
+        described = " and ".join(f"{image.dtype} {image.shape}" for image in (original, estimate))
+        raise InputError(f"Scores need two float images in [0, 1] of one shape, not {described}.")

@@ -1,5 +1,6 @@
 """Typed parameters, from which help text, validation and cache keys derive."""
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
@@ -14,7 +15,8 @@ T = TypeVar("T")
 
 
 def as_list(value: Any) -> Any:
-    return list(value) if type(value) in (list, tuple, range, np.ndarray) else [value]
+    is_sequence = type(value) in (list, tuple, range) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return list(value) if is_sequence else [value]
 
 
 Several = Annotated[list[T], BeforeValidator(as_list)]
@@ -24,6 +26,11 @@ Several = Annotated[list[T], BeforeValidator(as_list)]
 def parameter(default: T, description: str, **bounds: float) -> T:
     """A dataclass field with help text and optional bounds (`gt`, `ge`, `lt`, `le`)."""
     return field(default=default, metadata={"description": description, **bounds})
+
+
+def invalid(name: str, value: object, error: ValidationError) -> InputError:
+    reason = error.errors()[0]["msg"]
+    return InputError(f"{name}={textwrap.shorten(str(value), 80)} is not valid: {reason[0].lower()}{reason[1:]}.")
 
 
 @dataclass
@@ -36,7 +43,7 @@ class Parameters:
             try:
                 setattr(self, name, adapter.validate_python([value])[0])
             except ValidationError as error:
-                raise InputError(f"{name}={value} is not valid: {error.errors()[0]['msg'].lower()}.") from None
+                raise invalid(name, value, error) from None
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
@@ -69,7 +76,7 @@ def _any_case(hint: Any) -> BeforeValidator:
 @cache
 def _adapters(cls: type[Parameters]) -> dict[str, TypeAdapter[Any]]:
     hints = get_type_hints(cls, include_extras=True)
-    config = ConfigDict(allow_inf_nan=False)
+    config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
     # Each is wrapped in a list, since pydantic takes no config for a type that is itself a dataclass.
     return {
         item.name: TypeAdapter(list[Annotated[hint, Field(**item.metadata), _any_case(hint)]], config=config)  # type: ignore[valid-type]

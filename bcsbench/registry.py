@@ -28,10 +28,12 @@ class Registry(Generic[Plugin]):
             raise unknown(self.kind, name, entries)
         try:
             plugin = entries[name].load()
-        except (ImportError, AttributeError) as error:
-            raise InputError(f"The {self.kind} '{name}' failed to load: {error}. Reinstall its package.") from error
+        except Exception as error:  # one broken plug-in must not take `list` down with it
+            raise InputError(f"The {self.kind} '{name}' failed to load ({error!r}). Mend its package.") from error
         if not (isinstance(plugin, type) and issubclass(plugin, self.interface)):
             raise InputError(f"The {self.kind} '{name}' must be a subclass of bcsbench.{self.interface.__name__}.")
+        if missing := sorted(getattr(plugin, "__abstractmethods__", ())):
+            raise InputError(f"The {self.kind} '{name}' lacks the method {missing[0]}.")
         return plugin
 
     def create(self, spec: Spec) -> Plugin:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bcsbench.errors import InputError, unknown
-from bcsbench.matrix_files import READ, Order, read_matrix
-from bcsbench.operators import NamedMatrix, SensingMatrix, measurement_count
+from bcsbench.files import user_path
+from bcsbench.matrix_files import Order, is_weights, read_matrix
+from bcsbench.operators import NamedMatrix, SensingMatrix, measurement_count, rate_of
 from bcsbench.parameters import Parameters
 from bcsbench.plugins import MatrixFamily, Solver
 from bcsbench.registry import MATRICES, SOLVERS
@@ -17,6 +18,8 @@ from bcsbench.specs import Spec
 @dataclass(frozen=True)
 class MatrixSource(ABC):
     name: str
+    origin: str
+    """What tells it from another source of the same name."""
 
     @property
     def fixed_rate(self) -> float | None:
@@ -27,6 +30,13 @@ class MatrixSource(ABC):
     def matrix(self, rate: float, block: int, seed: int) -> SensingMatrix:
         """The matrix for a case, or `Declined`. A source with a size of its own ignores what it cannot follow."""
 
+    def matrix_for(self, rate: float, block: int, seed: int) -> SensingMatrix:
+        """The same for a lone matrix, where a rate that the source cannot follow is the user's mistake."""
+        matrix = self.matrix(self.fixed_rate or rate, block, seed)
+        if self.fixed_rate and measurement_count(rate, matrix.block) != matrix.rows:
+            raise InputError(f"{self.name} is for rate {self.fixed_rate:g}, not {rate:g}. Leave -r out.")
+        return matrix
+
 
 @dataclass(frozen=True)
 class FamilySource(MatrixSource):
@@ -35,7 +45,11 @@ class FamilySource(MatrixSource):
     def matrix(self, rate: float, block: int, seed: int) -> SensingMatrix:
         block = self.family.block or block
         rows = measurement_count(rate, block)
-        matrix = SensingMatrix(self.family.make(rows, block, seed))
+        values = self.family.make(rows, block, seed)
+        try:
+            matrix = SensingMatrix(values)
+        except InputError as error:
+            raise InputError(f"The matrix family {self.name} is at fault. {error}") from None
         if (matrix.rows, matrix.block) != (rows, block):
             raise InputError(f"The matrix family {self.name} gave {matrix.values.shape}, not {(rows, block**2)}.")
         return matrix
@@ -61,10 +75,7 @@ class FixedSource(MatrixSource):
 
     @property
     def fixed_rate(self) -> float:
-        """The shortest decimal that gives this many rows, so that a file of 102×1024 sits beside rate 0.1."""
-        rows, block = self.fixed.rows, self.fixed.block
-        roundings = (round(rows / block**2, digits) for digits in range(1, 6))
-        return next(rate for rate in roundings if rate and measurement_count(rate, block) == rows)
+        return rate_of(self.fixed.rows, self.fixed.block)
 
     def matrix(self, rate: float, block: int, seed: int) -> SensingMatrix:
         return self.fixed
@@ -75,25 +86,44 @@ class _FileOptions(Parameters):
     order: Order | None = None
 
 
+def names_a_file(text: str) -> bool:
+    """Whether a MATRIX argument is a file and not a registered name, or a misspelling of one."""
+    name = _split(text)[0]
+    path = user_path(name)
+    is_like_a_path = bool(path.suffix) or len(path.parts) > 1 or path.is_file()
+    return is_like_a_path and name.strip().lower() not in MATRICES.names() + SOLVERS.names()
+
+
 def matrix_source(argument: str | Path | NamedMatrix) -> MatrixSource:
     """Resolve `gaussian`, `gaussian[orthonormal=false]`, `autobcs`, `phi.npy` or `phi.mat[order=column]`."""
     if isinstance(argument, NamedMatrix):
-        return FixedSource(*argument)
-    text = str(argument)
-    file_name, options = re.fullmatch(r"(.*?)(\[[^\[\]]*\])?", text, re.DOTALL).groups()  # type: ignore[union-attr]
-    path = Path(file_name).expanduser()
-    if file_name.lower() not in MATRICES.names() + SOLVERS.names():
-        if path.suffix.lower() == ".safetensors":
-            from bcsbench.networks.solver import solver_of_weights
-
-            return SolverSource(path.name, solver_of_weights(path))
-        if path.suffix.lower() in READ or path.is_file():
-            spec = Spec.parse(f"file{options or ''}")
-            order = _FileOptions.from_options(spec.options).order
-            return FixedSource(str(replace(spec, name=path.name)), read_matrix(path, order))
+        given = argument.matrix if isinstance(argument.matrix, SensingMatrix) else SensingMatrix(argument.matrix)
+        return FixedSource(argument.name, f"{argument.name} {given.digest[:8]}", given)
+    if names_a_file(text := str(argument)):
+        return _file_source(*_split(text))
     spec = Spec.parse(text)
     if spec.name in MATRICES.names():
-        return FamilySource(str(spec), MATRICES.create(spec))
+        label = str(spec.normalised(family := MATRICES.create(spec)))
+        return FamilySource(label, label, family)
     if spec.name in SOLVERS.names():
-        return SolverSource(str(spec), SOLVERS.create(spec))
-    raise unknown("matrix or matrix file", text, MATRICES.names())
+        return SolverSource(str(spec), str(spec), SOLVERS.create(spec))
+    raise unknown("matrix", text, MATRICES.names())
+
+
+def _split(text: str) -> tuple[str, str]:
+    """A name or path, and the options in brackets at its end."""
+    options = re.search(r"\[\s*[\w-]+\s*=.*\]\s*$|\[\]$", text)
+    return (text[: options.start()], options[0]) if options else (text, "")
+
+
+def _file_source(file: str, options: str) -> MatrixSource:
+    path, spec = user_path(file), Spec.parse(f"file{options}")
+    settings = _FileOptions.from_options(spec.options)
+    name, origin = (str(replace(spec.normalised(settings), name=str(each))) for each in (path.name, path.resolve()))
+    if not is_weights(path):
+        return FixedSource(name, origin, read_matrix(path, settings.order))
+    if settings.order:
+        raise InputError(f"{path} holds weights, whose order is known. Leave {options} out.")
+    from bcsbench.networks.solver import solver_of_weights
+
+    return SolverSource(name, origin, solver_of_weights(path))

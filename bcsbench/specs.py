@@ -28,6 +28,14 @@ class Spec:
             options[key] = value.strip("'\"")
         return cls(match[1].lower(), dict(sorted(options.items())))
 
+    def normalised(self, plugin: object) -> "Spec":
+        """With choices and flags spelled as `plugin` parsed them. Numbers and paths stay as they were typed."""
+        parsed = {key: getattr(plugin, key, None) for key in self.options}
+        spelled = {key: str(value).lower() for key, value in parsed.items() if isinstance(value, bool)}
+        return Spec(
+            self.name, self.options | spelled | {key: value for key, value in parsed.items() if isinstance(value, str)}
+        )
+
     def __str__(self) -> str:
         options = ",".join(f"{key}={value}" for key, value in self.options.items())
         return f"{self.name}[{options}]" if options else self.name

@@ -11,6 +11,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from bcsbench.data.downloads import Collection, DownloadError
@@ -83,7 +84,7 @@ class IstaNetwork(Network):
     reduced_precision = False
     own_threads = True
 
-    def __init__(self, sampling: Sampling, phases: int = 9) -> None:
+    def __init__(self, sampling: Sampling, phases: PositiveInt = 9) -> None:
         super().__init__(sampling)
         self.initial = None if self.variant == "opine" else LinearDecoder(sampling)
         self.phases = nn.ModuleList(Phase(self.variant) for _ in range(phases))

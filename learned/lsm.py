@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bcsbench.arrays import Array
+from bcsbench.operators import rate_of
 from bcsbench.plugins import MatrixFamily
 
 from .autobcs import AutoBcs
@@ -15,4 +16,4 @@ class Lsm(MatrixFamily):
     block = AutoBcs.block
 
     def make(self, rows: int, block: int, seed: int) -> Array:
-        return AutoBcs().own_matrix(round(rows / block**2, 4)).matrix.given
+        return AutoBcs().own_matrix(rate_of(rows, block)).matrix.given

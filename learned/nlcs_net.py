@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from bcsbench.networks.layers import ResidualBlock, convolution, full_precision
@@ -77,7 +78,9 @@ class NlcsNetwork(Network):
 
     context = 96
 
-    def __init__(self, sampling: Sampling, phases: int = 9, key_stride: int = 4, attention: bool = True) -> None:
+    def __init__(
+        self, sampling: Sampling, phases: PositiveInt = 9, key_stride: PositiveInt = 4, attention: bool = True
+    ) -> None:
         super().__init__(sampling)
         self.phases = nn.ModuleList(Phase(sampling.block, key_stride, attention) for _ in range(phases))
 

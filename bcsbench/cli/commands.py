@@ -52,20 +52,25 @@ def run(
     from bcsbench.cli import display
     from bcsbench.runs.experiment import load_experiment
     from bcsbench.runs.plan import Plan
+    from bcsbench.runs.results import count_superseded
 
     grid = {"datasets": datasets, "matrices": matrices, "solvers": solvers, "rates": rates, "noise": noise}
     choices = {"block": block, "protocol": protocol, "threads": threads, "device": device, "save_images": save_images}
-    plan = Plan(load_experiment(config, **grid, seeds=seeds, **choices, trace=trace or None))
     folder = out or Path("runs") / f"{datetime.now():%Y%m%d-%H%M%S}-{token_hex(2)}"
+    plan = Plan(load_experiment(config, **grid, seeds=seeds, **choices, trace=trace or None), folder)
     for reason, count in plan.refusals().items():
         display.say(f"Skipping {count} of {len(plan)} cases: {reason}.")
     try:
         command = shlex.join(["bcsbench", *sys.argv[1:]])
-        results = api.run_plan(plan, folder, command, lambda rows: display.with_progress(rows, plan))
+        results = api.run_plan(plan, command, lambda rows: display.with_progress(rows, plan))
     except KeyboardInterrupt:
         display.say(f"Stopped. Finished cases are kept; to go on, repeat the command with --out {folder}")
         raise Exit(130) from None
     display.show_results(results)
+    if superseded := count_superseded(folder):
+        display.say(
+            f"{superseded} earlier results are out of date, since their inputs or code changed: see superseded.csv."
+        )
     display.say(f"Wrote {folder / 'results.csv'} and {folder / 'report.html'}")
     raise Exit(int((results["status"] == "failed").any()))
 
@@ -126,7 +131,8 @@ def train(
     from bcsbench import threads as thread_control
     from bcsbench.cli import display
     from bcsbench.data.datasets import is_test_set
-    from bcsbench.training.trainer import Trainer, load_recipe
+    from bcsbench.training.recipe import load_recipe
+    from bcsbench.training.trainer import Trainer
 
     budget = {"minutes": minutes, "steps": steps, "start": start}
     recipe = load_recipe(network, rate=rate, datasets=datasets, matrix=matrix, block=block, seed=seed, **budget)
@@ -142,6 +148,8 @@ def train(
         except KeyboardInterrupt:
             display.say(f"Stopped. Repeat the command to resume from {trainer.checkpoint.path}")
             raise Exit(130) from None
+    if not facts["best_step"]:
+        display.say("Training did not improve on its start, so the file holds the start. Give it a larger budget.")
     display.say(f"Wrote {out}: {facts['steps']} steps, {facts['validation_psnr']:.2f} dB on the held-out images.")
 
 

@@ -11,6 +11,7 @@ from bcsbench.arrays import Array
 from bcsbench.data.downloads import Collection
 from bcsbench.data.images import SUFFIXES, is_image, read_image
 from bcsbench.errors import InputError, unknown
+from bcsbench.files import user_path
 
 IMAGES = Collection(Path(__file__).with_name("manifest.json"), "BCSBENCH_DATA")
 
@@ -25,6 +26,8 @@ class Picture:
 class Dataset:
     name: str
     pictures: tuple[Picture, ...]
+    origin: str
+    """What tells it from another dataset of the same name."""
 
 
 @dataclass(frozen=True)
@@ -74,27 +77,27 @@ def load_dataset(source: str | Path | Dataset) -> Dataset:
     if isinstance(source, Dataset):
         return source
     if (name := set_name(source)) == "demo":
-        return Dataset(name, tuple(Picture(title, partial(_demo_picture, title)) for title in _DEMO_SQUARES))
+        return Dataset(name, tuple(Picture(title, partial(_demo_picture, title)) for title in _DEMO_SQUARES), name)
     if name:
         named = NAMED_SETS[name]
         files = [file for folder in named.folders for file in IMAGES.fetch(folder) if file.name not in named.left_out]
-        return _of_files(name, files)
-    path = Path(source).expanduser()
+        return _of_files(name, files, name)
+    path = user_path(source)
     if path.is_dir():
         if not (files := sorted(filter(is_image, path.iterdir()))):
             raise InputError(
                 f"The folder {path} has no images. Name one that directly holds {', '.join(sorted(SUFFIXES))} files."
             )
-        return _of_files(path.resolve().name, files)
+        return _of_files(path.resolve().name, files, str(path.resolve()))
     if path.is_file():
-        return _of_files(path.name, [path])
+        return _of_files(path.name, [path], str(path.resolve()))
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"The dataset {path} does not exist. Give an image file, a folder or a set's name.")
     raise unknown("dataset or folder", str(source), NAMED_SETS)
 
 
-def _of_files(name: str, files: list[Path]) -> Dataset:
-    return Dataset(name, tuple(Picture(file.name, partial(read_image, file)) for file in files))
+def _of_files(name: str, files: list[Path], origin: str) -> Dataset:
+    return Dataset(name, tuple(Picture(file.name, partial(read_image, file)) for file in files), origin)
 
 
 def _demo_picture(title: str) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bcsbench.errors import InputError
+from bcsbench.files import user_path
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Collection:
     def _local_copy(self) -> Path | None:
         if not (setting := os.environ.get(self.variable)):
             return None
-        if not (local := Path(setting).expanduser()).is_dir():
+        if not (local := user_path(setting)).is_dir():
             raise InputError(f"{self.variable} names {local}, which is not a folder. Correct it or unset it.")
         return local
 

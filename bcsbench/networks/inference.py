@@ -34,7 +34,8 @@ def get_device(name: str) -> torch.device:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 runs in hardware. Emulated, it is far slower than float32."""
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        with torch.cuda.device(device):
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     in_hardware = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return bool(in_hardware and torch.ops.mkldnn._is_mkldnn_bf16_supported())  # oneDNN can be told to hold back
 

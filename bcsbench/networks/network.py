@@ -1,12 +1,15 @@
 """The interface of a trainable network."""
 
-from typing import Any, ClassVar, TypeVar
+from inspect import signature
+from typing import Any, ClassVar, TypeVar, get_type_hints
 
 import torch
+from pydantic import TypeAdapter, ValidationError
 from torch import Tensor, nn
 
-from bcsbench.errors import InputError
+from bcsbench.errors import unknown
 from bcsbench.networks.sampling import Sampling
+from bcsbench.parameters import invalid
 
 Built = TypeVar("Built", bound="Network")
 
@@ -38,11 +41,17 @@ class Network(nn.Module):
         return squared_error(self(self.sampling(images)), images)
 
 
-def build(network: type[Built], sampling: Sampling, seed: int = 0, **architecture: Any) -> Built:
-    """A new network, made without disturbing the caller's random numbers."""
+def build(network: type[Built], sampling: Sampling, seed: int = 0, architecture: dict[str, Any] | None = None) -> Built:
+    """A new network, made without disturbing the caller's random numbers. Its type hints check the architecture."""
+    hints, known = get_type_hints(network.__init__, include_extras=True), list(signature(network).parameters)[1:]
+    options = {}
+    for key, value in (architecture or {}).items():
+        if key not in known:
+            raise unknown("architecture option", key, known)
+        try:
+            options[key] = TypeAdapter(hints.get(key, Any)).validate_python(value)
+        except ValidationError as error:
+            raise invalid(key, value, error) from None
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        try:
-            return network(sampling, **architecture)
-        except TypeError as error:
-            raise InputError(f"The architecture {architecture} does not fit: {error}.") from error
+        return network(sampling, **options)

@@ -11,6 +11,7 @@ import torch
 
 from bcsbench.arrays import Array
 from bcsbench.errors import Declined, InputError
+from bcsbench.files import user_path
 from bcsbench.networks.inference import TILE, Inference, get_device
 from bcsbench.networks.network import Network, build
 from bcsbench.networks.sampling import FixedSampling, Sampling
@@ -82,7 +83,7 @@ class NetworkSolver(Solver):
 
     @classmethod
     def load(cls, path: Path) -> Model:
-        path = path.expanduser()
+        path = user_path(path)
         return _load(cls, path, path.stat().st_mtime_ns if path.exists() else 0)
 
     def model(self, rate: float) -> Model:
@@ -95,10 +96,13 @@ class NetworkSolver(Solver):
         for ready in self.rates():
             if measurement_count(ready, self.block) == rows:
                 return self.ready_model(ready)
+        for record in self.records():  # some authors round their rates to another number of rows
+            if record.rows == rows:
+                return self.ready_model(record.rate)
         rates = ", ".join(f"{ready:g}" for ready in self.rates()) or "none"
         raise Declined(
             f"{self.name} has no weights for rate {rate:g} (it has {rates}); make some with `bcsbench train` and "
-            f"pass them as {self.name}[weights=FILE]"
+            f"pass the file as -s {self.name}[weights=FILE] or -m FILE"
         )
 
     def own_rate(self) -> float | None:
@@ -107,7 +111,9 @@ class NetworkSolver(Solver):
     def own_matrix(self, rate: float) -> NamedMatrix:
         model = self.model(rate)
         learned_name = self.weights.name if self.weights else self.matrix_name or self.name
-        return NamedMatrix(model.record.fixed_matrix or learned_name, model.matrix)
+        name = model.record.fixed_matrix or learned_name
+        is_drawn = name.partition("[")[0] in MATRICES.names() and model.record.fixed_matrix
+        return NamedMatrix(name, model.matrix, model.record.seed if is_drawn else None)
 
     def check(self, operator: BlockOperator) -> None:
         self._model_for(operator)
@@ -149,6 +155,8 @@ def network_solver(name: str) -> type[NetworkSolver]:
     solver = SOLVERS.load(name.lower())
     if not issubclass(solver, NetworkSolver):
         raise InputError(f"{name} is not a network. `bcsbench list` shows the networks.")
+    if getattr(solver, "name", None) != name.lower():
+        raise InputError(f"{solver.__name__} is registered as {name}, so it needs `name = '{name.lower()}'`.")
     return solver
 
 
@@ -171,7 +179,7 @@ def _load(solver: type[NetworkSolver], path: Path, modified: int) -> Model:
     else:
         family = MATRICES.create(Spec.parse(record.fixed_matrix))
         sampling = FixedSampling(family.make(record.rows, record.block, record.seed))
-    network = build(solver.network, sampling, **record.architecture)
+    network = build(solver.network, sampling, architecture=record.architecture)
     try:
         network.load_state_dict(tensors)
     except RuntimeError:

@@ -2,7 +2,7 @@
 
 from bcsbench.operators.block import BlockOperator
 from bcsbench.operators.geometry import from_blocks, to_blocks
-from bcsbench.operators.matrix import MAX_BLOCK, NamedMatrix, SensingMatrix, measurement_count
+from bcsbench.operators.matrix import MAX_BLOCK, NamedMatrix, SensingMatrix, measurement_count, rate_of
 
 __all__ = [
     "MAX_BLOCK",
@@ -11,5 +11,6 @@ __all__ = [
     "SensingMatrix",
     "from_blocks",
     "measurement_count",
+    "rate_of",
     "to_blocks",
 ]

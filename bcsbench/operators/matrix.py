@@ -66,6 +66,14 @@ class SensingMatrix:
 class NamedMatrix(NamedTuple):
     name: str
     matrix: SensingMatrix
+    seed: int | None = None
+    """The seed that a solver's own matrix was drawn with, where it came from a family."""
+
+
+def rate_of(rows: int, block: int) -> float:
+    """The shortest decimal that gives this many rows, so that a 102×1024 matrix is at rate 0.1."""
+    roundings = (round(rows / block**2, digits) for digits in range(1, 6))
+    return next(rate for rate in roundings if rate and measurement_count(rate, block) == rows)
 
 
 def _check_entries(values: Array) -> None:

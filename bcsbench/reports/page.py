@@ -58,9 +58,9 @@ def _galleries(solved: pd.DataFrame, folder: Path) -> Iterator[tuple[str, list[d
                 for case in cases.drop_duplicates(tables.METHOD).itertuples()
             ]
             pictures = [
-                {"source": _embedded(_reduced(path)), "name": name, "score": score}
+                {"source": _embedded(png), "name": name, "score": score}
                 for file, name, score in islice(files, _MOST_PICTURES)
-                if (path := folder / "images" / Path(file).name).is_file()
+                if (png := _reduced(folder / "images" / Path(file).name))
             ]
             if (room := room - len(pictures)) < 0:
                 return
@@ -68,12 +68,14 @@ def _galleries(solved: pd.DataFrame, folder: Path) -> Iterator[tuple[str, list[d
                 yield f"{image} ({title}, rate {rate:g})", pictures
 
 
-def _reduced(path: Path) -> bytes:
-    with Image.open(path) as image:
-        if max(image.size) <= _LARGEST_SIDE:
-            return path.read_bytes()
-        image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-        image.save(buffer := BytesIO(), "PNG")
+def _reduced(path: Path) -> bytes | None:
+    """A saved image at a size for the page, unless it has since been removed or damaged."""
+    try:
+        with Image.open(path) as image:
+            image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+            image.save(buffer := BytesIO(), "PNG", compress_level=3)
+    except OSError:
+        return None
     return buffer.getvalue()
 
 

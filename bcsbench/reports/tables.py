@@ -95,7 +95,7 @@ def weights_table(facts: list[dict[str, Any]]) -> Table:
                 f"{each['multiply_accumulates'] / 1e9:.2f} G",
                 str(each.get("seed", "")),
                 effort(each, "steps", "d"),
-                effort(each, "cpu_minutes", ".1f"),
+                effort(each, "cpu_minutes", ".1f") + (f" and {each['gpu']}" if each.get("gpu") else ""),
             ]
         )
         for each in facts

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import Field, InstanceOf
 
-from bcsbench.data.datasets import Dataset, set_name
-from bcsbench.files import read_toml
+from bcsbench.data.datasets import Dataset
 from bcsbench.operators import MAX_BLOCK, NamedMatrix, measurement_count
-from bcsbench.parameters import Parameters, Several, as_list, parameter
+from bcsbench.parameters import Parameters, Several, parameter
 from bcsbench.plugins import Solver
 from bcsbench.protocols import get_protocol
+from bcsbench.relative import read_settings
 
 DEFAULT_SOLVERS = ("mmse", "irls", "spl", "mh-spl", "nlm-tv", "autobcs")
 DEFAULT_RATE = 0.1
@@ -50,14 +50,5 @@ class Experiment(Parameters):
 
 def load_experiment(config: str | Path | None = None, **settings: Any) -> Experiment:
     """A TOML file's experiment with `settings` laid over it. None leaves a setting alone."""
-    options = read_toml(Path(config)) if config else {}
-    for key in ("datasets", "matrices"):
-        if config and key in options:
-            options[key] = [_beside(Path(config), name) for name in as_list(options[key])]
+    options = read_settings(Path(config)) if config else {}
     return Experiment.from_options(options | {key: value for key, value in settings.items() if value is not None})
-
-
-def _beside(config: Path, name: Any) -> Any:
-    """A path in a config file is relative to that file; anything else is left as it is."""
-    is_path = isinstance(name, str) and (config.parent / name.partition("[")[0]).exists() and not set_name(name)
-    return str(config.parent / name) if is_path else name

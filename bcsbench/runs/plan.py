@@ -3,25 +3,25 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from bcsbench import threads
 from bcsbench.arrays import Array, digest
-from bcsbench.data.datasets import Dataset, Picture, load_dataset
+from bcsbench.data.datasets import Picture, load_dataset
 from bcsbench.errors import Declined, InputError
 from bcsbench.machine import describe_machine
 from bcsbench.operators import BlockOperator, SensingMatrix, measurement_count
 from bcsbench.protocols import Protocol, get_protocol
 from bcsbench.runs.contenders import Contender, contender
 from bcsbench.runs.experiment import DEFAULT_RATE, Experiment
-from bcsbench.sources import MatrixSource, matrix_source
-
-Named = TypeVar("Named", Dataset, MatrixSource)
+from bcsbench.runs.naming import distinct
+from bcsbench.runs.store import earlier_origins
+from bcsbench.sources import matrix_source
 
 _KEPT_BYTES = 256 << 20
 """Images beyond this much memory are read again for each case."""
@@ -81,19 +81,21 @@ class Group:
 
 
 class Plan:
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, folder: Path | None = None) -> None:
+        self.folder, earlier = folder, earlier_origins(folder)
         self.experiment, self.protocol = experiment, get_protocol(experiment.protocol)
         self.block = experiment.block or self.protocol.block
         self.threads = experiment.threads or threads.count()
         self.contenders = _contenders(experiment)
-        self.sources = _distinct(experiment.matrices, matrix_source)
+        self.sources = distinct(experiment.matrices, matrix_source, earlier["matrices"])
         if experiment.device != "cpu":
             from bcsbench.networks.inference import get_device
 
             get_device(experiment.device)
         with threads.limit(1):  # so that the matrices' last bits do not depend on the machine's core count
             pairings = list(self._pairings())
-        self.subjects = list(self._subjects(_distinct(experiment.datasets, load_dataset)))
+        self.datasets = distinct(experiment.datasets, load_dataset, earlier["datasets"])
+        self.subjects = list(self._subjects())
         shapes: dict[tuple[int, int], list[Subject]] = {}
         for subject in self.subjects:
             shapes.setdefault(subject.shape, []).append(subject)
@@ -159,7 +161,11 @@ class Plan:
             try:
                 if not (own := each.solver.own_matrix(rate)):
                     return []
-                pairings.append(Pairing(each, own.name, rate, 0, own.matrix))
+                # The other solvers' rows of that name have each case's own draw, which this one does not follow.
+                is_paired = own.seed is None or self.experiment.seeds == [own.seed]
+                pairings.append(
+                    Pairing(each, own.name if is_paired else f"{own.name} (seed {own.seed})", rate, 0, own.matrix)
+                )
             except Declined as reason:
                 pairings.append(Pairing(each, each.label, rate, 0, None, str(reason)))
         # A file that the user named and that cannot serve is a mistake, where a missing shipped rate is only a gap.
@@ -170,9 +176,9 @@ class Plan:
             raise InputError(f"{each.label} was trained for block {blocks.pop()}, not {self.block}. Leave --block out.")
         return pairings
 
-    def _subjects(self, datasets: list[Dataset]) -> Iterator[Subject]:
+    def _subjects(self) -> Iterator[Subject]:
         memory = 0
-        for dataset in datasets:
+        for dataset in self.datasets:
             for index, picture in enumerate(dataset.pictures):
                 grey = self.protocol.grey(picture.read())
                 memory += grey.nbytes
@@ -194,16 +200,6 @@ def _contenders(experiment: Experiment) -> list[Contender]:
     by_label: dict[str, Contender] = {}
     for each in map(contender, experiment.solvers):
         each.solver.device = experiment.device
-        by_label.setdefault(each.label, each)
+        if type(by_label.setdefault(each.label, each).solver) is not type(each.solver):
+            raise InputError(f"Two different solvers are called {each.label}. Rename one's class.")
     return list(by_label.values())
-
-
-def _distinct(arguments: list[Any], load: Callable[[Any], Named]) -> list[Named]:
-    """Load each argument once. Files or folders that share a name are told apart by their paths."""
-    loaded = {}
-    for argument in arguments:
-        item = load(argument)
-        is_path = isinstance(argument, str | Path) and Path(str(argument).partition("[")[0]).exists()
-        loaded[str(Path(argument).resolve()) if is_path else item.name] = argument, item
-    names = Counter(item.name for _, item in loaded.values())
-    return [replace(item, name=str(argument)) if names[item.name] > 1 else item for argument, item in loaded.values()]

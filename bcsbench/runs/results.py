@@ -29,6 +29,11 @@ def load_results(folder: str | Path) -> pd.DataFrame:
         return to_frame(store.rows())
 
 
+def count_superseded(folder: Path) -> int:
+    with open_store(folder) as store:
+        return len(store.rows(superseded=True))
+
+
 def export_results(store: Store, folder: Path) -> None:
     write_csv(to_frame(store.rows())[list(COLUMNS)], folder / "results.csv")
     if superseded := store.rows(superseded=True):

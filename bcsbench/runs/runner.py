@@ -18,21 +18,25 @@ from bcsbench.runs.plan import Group, Plan, Subject
 from bcsbench.runs.store import Row, Store
 
 
-def execute(plan: Plan, store: Store, folder: Path | None, command: str = "") -> Iterator[Row]:
+def execute(plan: Plan, store: Store, command: str = "") -> Iterator[Row]:
     """Each case's row as it finishes. Cases that the store already holds are not solved again."""
-    settings = plan.experiment.options() | {
-        "solvers": [each.label for each in plan.contenders],
-        "datasets": list(dict.fromkeys(subject.dataset for subject in plan.subjects)),
-        "matrices": [source.name for source in plan.sources],
+    folder = plan.folder
+    origins = {
+        "datasets": {dataset.name: dataset.origin for dataset in plan.datasets},
+        "matrices": {source.name: source.origin for source in plan.sources},
     }
-    store.begin_run({"command": command, "config": settings, "versions": versions(), "machine": describe_machine()})
+    names = {kind: list(named) for kind, named in origins.items()} | {
+        "solvers": [each.label for each in plan.contenders]
+    }
+    setting = {"config": plan.experiment.options() | names, "origins": origins, "command": command}
+    store.begin_run(setting | {"versions": versions(), "machine": describe_machine()})
     for group in plan.groups:
         bench = Bench(plan, group)
         for subject in group.subjects:
             labels, key = plan.labels(group, subject), group.key(subject)
             saves = folder is not None and subject.shown
             row = store.finished(labels, key)
-            if row and ("trace" in row or not plan.experiment.trace) and ("reconstruction" in row or not saves):
+            if row and ("trace" in row or not plan.experiment.trace) and (not saves or _has_images(row, folder)):
                 yield row | {"reused": True}
                 continue
             result, images = bench.run(subject)
@@ -111,6 +115,12 @@ def checked(estimate: Array, operator: BlockOperator) -> Array:
     if not np.isfinite(estimate).all():
         raise ValueError("the solver returned non-finite pixels")
     return estimate
+
+
+def _has_images(row: Row, folder: Path | None) -> bool:
+    return folder is not None and all(
+        (folder / row.get(column, "")).is_file() for column in ("original", "reconstruction")
+    )
 
 
 def _save(image: Array, folder: Path) -> str:

@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from bcsbench.errors import InputError
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.sqlite"
+_WRITTEN = ("results.csv", "superseded.csv", "summary.csv", "report.html", "timing.png", "convergence.png")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY, started TEXT, record TEXT);
@@ -45,32 +47,59 @@ class Store:
         query = "SELECT result FROM cases WHERE slot = ? AND key = ? AND status = 'ok'"
         if not (found := self._connection.execute(query, place).fetchone()):
             return None
-        self._connection.execute("UPDATE cases SET last_asked = ? WHERE slot = ? AND key = ?", (self._run, *place))
+        self._connection.execute(
+            "UPDATE cases SET last_asked = max(last_asked, ?) WHERE slot = ? AND key = ?", (self._run, *place)
+        )
         return labels | json.loads(found[0])  # type: ignore[no-any-return]
 
     def add(self, labels: Row, key: str, result: Row) -> None:
         self._connection.execute(
             """INSERT INTO cases VALUES (?1, ?2, ?3, ?3, ?4, ?5) ON CONFLICT DO UPDATE
-               SET run = ?3, last_asked = ?3, status = ?4, result = ?5 WHERE ?4 = 'ok' OR status != 'ok'""",
+               SET run = ?3, last_asked = max(last_asked, ?3), status = ?4, result = ?5
+               WHERE ?4 = 'ok' OR status != 'ok'""",
             (json.dumps(labels), key, self._run, result["status"], json.dumps(result, default=str)),
         )
 
     def rows(self, *, superseded: bool = False) -> list[Row]:
-        """Each slot's current result, or else the successful results that later content displaced."""
-        query = """SELECT slot, result, run, status, place FROM (
-                       SELECT *, rowid AS position,
-                           row_number() OVER (PARTITION BY slot ORDER BY last_asked DESC) AS place
-                       FROM cases
-                   ) ORDER BY position"""
+        """The current results, or else the successful ones that they displaced.
+
+        A method's current results on a dataset are those that its latest run asked for, so that no mean mixes two
+        versions of the weights or of the folder. A skipped case displaces nothing.
+        """
+        stored = self._connection.execute("SELECT slot, result, last_asked FROM cases ORDER BY rowid").fetchall()
+        cases = [(slot, json.loads(slot), json.loads(result), asked) for slot, result, asked in stored]
+        solved = {slot for slot, _, result, _ in cases if result["status"] == "ok"}
+        cases = [case for case in cases if case[2]["status"] != "skipped" or case[0] not in solved]
+        latest: dict[tuple[Any, ...], int] = {}
+        for _, labels, _, asked in cases:
+            latest[_method(labels)] = max(asked, latest.get(_method(labels), 0))
         return [
-            json.loads(slot) | json.loads(result) | {"run": run}
-            for slot, result, run, status, place in self._connection.execute(query)
-            if (place > 1 and status == "ok" if superseded else place == 1)
+            labels | result
+            for _, labels, result, asked in cases
+            if (
+                asked < latest[_method(labels)] and result["status"] == "ok"
+                if superseded
+                else asked == latest[_method(labels)]
+            )
         ]
 
     def runs(self) -> list[dict[str, Any]]:
         found = self._connection.execute("SELECT id, started, record FROM runs")
         return [{"run": run, "started": started, **json.loads(record)} for run, started, record in found]
+
+
+def _method(labels: Row) -> tuple[Any, ...]:
+    return tuple(value for name, value in labels.items() if name != "image")
+
+
+def earlier_origins(folder: Path | None) -> dict[str, dict[str, str]]:
+    """For `datasets` and `matrices`: the names that a folder's runs have used, and what each stood for."""
+    origins: dict[str, dict[str, str]] = {"datasets": {}, "matrices": {}}
+    if folder and (folder / FILE_NAME).exists():
+        with open_store(folder, create=True) as store:
+            for run, kind in product(store.runs(), origins):
+                origins[kind] |= run["origins"][kind]
+    return origins
 
 
 @contextmanager
@@ -80,7 +109,7 @@ def open_store(folder: Path | None, *, create: bool = False) -> Iterator[Store]:
     if folder and path and not path.exists():
         if not create:
             raise InputError(f"{folder} holds no results ({FILE_NAME}). Name a folder that `bcsbench run` wrote.")
-        if taken := [name for name in ("results.csv", "report.html") if (folder / name).exists()]:
+        if taken := [name for name in _WRITTEN if (folder / name).exists()]:
             raise InputError(f"{folder} already holds a {taken[0]} from elsewhere. Choose another --out.")
         try:
             folder.mkdir(parents=True, exist_ok=True)

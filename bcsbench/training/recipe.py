@@ -1,13 +1,16 @@
 """Everything that decides a training run."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import PositiveFloat
 
 from bcsbench.errors import InputError
+from bcsbench.networks.solver import network_solver
 from bcsbench.operators import MAX_BLOCK
 from bcsbench.parameters import Parameters, Several, parameter
+from bcsbench.relative import read_settings
 
 
 @dataclass
@@ -50,3 +53,14 @@ class Recipe(Parameters):
         if self.schedule == "autobcs":
             return 1.0 if progress < 0.5 else 0.1 if progress < 0.8 else 0.01
         return min(max((step + 1) / 50, progress / 0.1), 1.0, (1 - progress) / 0.7)
+
+
+def load_recipe(network: str | Path, **settings: Any) -> Recipe:
+    """The recipe of a network's name or of a TOML file, with `settings` laid over it. None leaves a setting alone."""
+    options = read_settings(Path(network)) if Path(network).suffix.lower() == ".toml" else {"network": str(network)}
+    if "network" not in options:
+        raise InputError(f"{network} names no network. Add a line such as network = 'autobcs'.")
+    given = {key: value for key, value in settings.items() if value is not None}
+    if given.keys() & {"minutes", "steps"}:
+        options |= {"minutes": None, "steps": None}
+    return Recipe.from_options(network_solver(str(options["network"])).recipe | options | given)

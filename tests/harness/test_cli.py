@@ -55,6 +55,12 @@ def test_a_bare_run_compares_six_solvers_on_the_demo_set(cli):
         ("run -s autobcs -r 0.77", "No case can run"),
         ("run -s mmse -m hadamard --block 33", "power of two"),
         ("run typo.toml", "Did you mean 'solvers'"),
+        ("run -d ~nobody-by-that-name/x", "does not exist"),
+        ("run blank.toml", "no settings"),
+        ("train autobcs -r 0.1 --minutes 1 --out .", "is a folder"),
+        ("train sda -r 0.5 -m good.npy --minutes 1 --out w", "is for rate 0.1"),
+        ("train sda --block 8 -m good.npy --minutes 1 --out w", "is for block 4"),
+        ("train phases.toml --out w", "phases=0"),
         ("run absent.toml", "Cannot read"),
         ("run -s mmse --out typo.toml", "Cannot make the folder"),
         ("plot timing empty", "holds no results"),
@@ -73,6 +79,9 @@ def test_bad_input_gets_one_line_and_writes_nothing(cli, image_folder, arguments
     np.save("dependent.npy", np.ones((2, 16)))
     np.save("infinite.npy", np.full((1, 16), np.inf))
     Path("typo.toml").write_text('solver = ["spl"]')
+    Path("blank.toml").touch()
+    Path("phases.toml").write_text('network = "nlcs-net"\nrate = 0.1\nsteps = 1\narchitecture = { phases = 0 }')
+    np.save("good.npy", np.eye(2, 16))
     before = set(Path().rglob("*"))
     status, output = cli(*arguments.split())
     assert (status, output.count("\n")) == (2, 1)

@@ -1,4 +1,6 @@
+import importlib
 import sqlite3
+import sys
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -7,8 +9,9 @@ import pandas as pd
 import pytest
 
 import bcsbench
-from bcsbench import InputError, Solver, parameter
+from bcsbench import Declined, InputError, NamedMatrix, Solver, parameter
 from bcsbench.data.images import encode_png
+from bcsbench.relative import read_settings
 from bcsbench.runs.contenders import contender
 
 SOLVES = []
@@ -129,11 +132,12 @@ def test_files_and_folders_with_one_name_stay_apart(image_folder, tmp_path):
     assert set(zip(results["block"], results["measurements"], strict=True)) == {(8, 20)}
 
 
-def test_a_foreign_results_file_is_left_alone(image_folder, tmp_path):
-    (tmp_path / "results.csv").write_text("mine")
+@pytest.mark.parametrize("name", ["results.csv", "summary.csv", "timing.png"])
+def test_a_foreign_file_is_left_alone(image_folder, tmp_path, name):
+    (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match="from elsewhere"):
         bcsbench.run(datasets=image_folder, solvers="mmse", out=tmp_path)
-    assert (tmp_path / "results.csv").read_text() == "mine"
+    assert (tmp_path / name).read_text() == "mine"
 
 
 def test_a_store_from_a_newer_release_is_refused(tmp_path):
@@ -159,5 +163,91 @@ def test_a_config_finds_files_beside_it_and_yields_to_options(image_folder, tmp_
 
 def test_specs_are_normalised():
     assert contender(" SPL[ Transform = DCT, iterations=5 ] ").label == "spl[iterations=5,transform=dct]"
+    assert contender("tv[isotropic=False]").label == "tv[isotropic=false]"
     assert contender("spl[]").label == "spl"
     assert contender("spl[iterations=5]").fingerprint != contender("spl").fingerprint
+
+
+def test_namesakes_of_an_earlier_run_get_names_of_their_own(image_folder, tmp_path):
+    for seed, parent in enumerate("aba"):
+        (tmp_path / parent / "set").mkdir(parents=True, exist_ok=True)
+        (tmp_path / parent / f"set/{parent}.png").write_bytes((image_folder / "camera.png").read_bytes())
+        np.save(matrix := tmp_path / parent / "phi[1].npy", np.random.default_rng(seed % 2).standard_normal((20, 64)))
+        bcsbench.run(datasets=tmp_path / parent / "set", matrices=matrix, solvers=Probe(), out=tmp_path / "out")
+    assert bcsbench.load_results(tmp_path / "out")[["dataset", "matrix"]].values.tolist() == [
+        ["set", "phi[1].npy"],
+        [str(tmp_path / "b/set"), str(tmp_path / "b/phi[1].npy")],
+    ]
+    assert len(SOLVES) == 2
+
+
+def test_arrays_with_one_name_both_run(image_folder):
+    matrices = [NamedMatrix("m", np.random.default_rng(seed).standard_normal((20, 64))) for seed in (0, 1)]
+    assert len(bcsbench.summarise(bcsbench.run(datasets=image_folder, matrices=matrices, solvers="mmse"))) == 2
+
+
+def test_an_image_that_left_the_folder_leaves_the_mean(image_folder, tmp_path):
+    (images := tmp_path / "set").mkdir()
+    for file in image_folder.iterdir():
+        (images / file.name).write_bytes(file.read_bytes())
+    bcsbench.run(datasets=images, solvers="mmse", out=tmp_path / "out")
+    (images / "camera.png").unlink()
+    bcsbench.run(datasets=images, solvers="mmse", out=tmp_path / "out")
+    assert bcsbench.load_results(tmp_path / "out")["image"].tolist() == ["astronaut.png", "coffee.png"]
+    assert pd.read_csv(tmp_path / "out/superseded.csv")["image"].tolist() == ["camera.png"]
+
+
+def test_a_skipped_case_displaces_no_score(image_folder, tmp_path, monkeypatch):
+    def decline(self, operator):
+        raise Declined("not today")
+
+    bcsbench.run(datasets=image_folder, solvers=Probe(), out=tmp_path)
+    monkeypatch.setattr(Probe, "check", decline)
+    bcsbench.run(datasets=image_folder, solvers=[Probe(), "mmse"], out=tmp_path)
+    assert bcsbench.load_results(tmp_path)["status"].tolist() == ["ok"] * 6
+
+
+def test_deleted_images_come_back(image_folder, tmp_path):
+    saved = tmp_path / bcsbench.run(datasets=image_folder, solvers="mmse", out=tmp_path)["reconstruction"][0]
+    saved.unlink()
+    bcsbench.report(tmp_path)
+    bcsbench.run(datasets=image_folder, solvers="mmse", out=tmp_path)
+    assert saved.exists()
+
+
+def test_a_scripts_helper_is_part_of_its_fingerprint(tmp_path, monkeypatch):
+    (tmp_path / "my_script.py").write_text("import bcsbench\nclass Mine(bcsbench.Solver):\n    solve = print")
+    monkeypatch.syspath_prepend(tmp_path)
+    solver = importlib.import_module("my_script").Mine()
+    before = contender(solver).fingerprint
+    assert contender(solver).fingerprint == before
+    (tmp_path / "helper.py").write_text("changed = True")
+    assert contender(solver).fingerprint != before
+    del sys.modules["my_script"]
+
+
+def test_parameters_cannot_hide_in_an_init():
+    class Hidden(Probe):
+        def __init__(self, strength):
+            self.strength = strength
+
+    with pytest.raises(InputError, match="@dataclass"):
+        contender(Hidden(5))
+
+
+def test_a_networks_fixed_draw_is_not_passed_off_as_each_seeds(image_folder):
+    results = bcsbench.run(datasets=image_folder / "camera.png", solvers=["sda", "mmse"], seeds=[0, 1])
+    assert results["matrix"].tolist() == ["gaussian (seed 0)"] * 2 + ["gaussian"] * 2
+
+
+def test_a_configs_paths_are_beside_it_and_names_win(tmp_path):
+    for folder in "gaussian", "pics [v2]", "demo":
+        (tmp_path / folder).mkdir()
+    (tmp_path / "run.toml").write_text(
+        'datasets = ["pics [v2]", "demo"]\nmatrices = ["gaussian", "a.mat[order=row]"]\nsolvers = "sda[weights=w]"'
+    )
+    assert read_settings(tmp_path / "run.toml") == {
+        "datasets": [str(tmp_path / "pics [v2]"), "demo"],
+        "matrices": ["gaussian", str(tmp_path / "a.mat[order=row]")],
+        "solvers": f"sda[weights={tmp_path / 'w'}]",
+    }

@@ -12,9 +12,10 @@ from bcsbench.networks.sampling import Sampling
 from bcsbench.networks.weights import read_weights
 from bcsbench.sources import matrix_source
 from bcsbench.training.crops import TrainingImages
+from bcsbench.training.recipe import load_recipe
 from bcsbench.training.soap import Soap
 from bcsbench.training.tilt import tilt_matrix
-from bcsbench.training.trainer import Trainer, load_recipe
+from bcsbench.training.trainer import Trainer
 from bcsbench_learned.csnet import CsNetwork
 
 
@@ -43,7 +44,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(image_folder, tmp_path):
     assert not (tmp_path / "resumed").exists()
     with pytest.raises(InputError, match="another seed"):
         Trainer(quick("csnet", image_folder, steps=10, seed=1), tmp_path / "resumed")
-    resumed, whole = Trainer(recipe, tmp_path / "resumed"), Trainer(recipe, tmp_path / "whole")
+    resumed, whole = Trainer(recipe, tmp_path / "resumed", overwrite=True), Trainer(recipe, tmp_path / "whole")
     assert resumed.checkpoint.progress.steps == 5
     resumed.run(), whole.run()
     torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0)
@@ -91,7 +92,7 @@ def test_the_command_line_trains_runs_and_exports(cli, image_folder):
 
 @pytest.mark.parametrize("matrix", ["gaussian", "chaotic-binary"])
 def test_a_fixed_matrix_comes_back_exactly(image_folder, tmp_path, matrix):
-    Trainer(quick("nlcs-net", image_folder, steps=1, matrix=matrix, seed=3), out := tmp_path / "w.safetensors").run()
+    Trainer(quick("nlcs-net", image_folder, steps=1, matrix=matrix, seed=3), out := tmp_path / "any name.pt").run()
     np.testing.assert_array_equal(bcsbench.export_lsm(out), matrix_source(matrix).matrix(0.25, 8, 3).given)
 
 
@@ -133,3 +134,9 @@ def test_soap_beats_adam_on_an_ill_conditioned_fit():
             optimizer.step()
         errors.append((weight - target).norm().item())
     assert errors[0] < errors[1] / 3
+
+
+def test_fully_connected_layers_do_not_carry_over_to_another_matrix(image_folder, tmp_path):
+    Trainer(quick("sda", image_folder, steps=1), tmp_path / "first").run()
+    with pytest.raises(InputError, match="No layer"):
+        Trainer(quick("sda", image_folder, steps=1, seed=1, start=str(tmp_path / "first")), tmp_path / "next")

@@ -14,7 +14,8 @@ from bcsbench.networks.layers import Enlarging
 from bcsbench.networks.network import build
 from bcsbench.networks.sampling import Sampling
 from bcsbench.registry import SOLVERS
-from bcsbench.training.trainer import Trainer, load_recipe
+from bcsbench.training.recipe import load_recipe
+from bcsbench.training.trainer import Trainer
 from bcsbench_learned.autobcs import AutoBcs, AutoBcsNetwork
 from bcsbench_learned.ista_net import Phase
 from bcsbench_learned.patch_attention import NonLocal

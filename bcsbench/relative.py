@@ -1,0 +1,39 @@
+"""Paths in a config or recipe file are relative to that file. Registered names win over files of the same name."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bcsbench.data.datasets import set_name
+from bcsbench.files import read_toml, user_path
+from bcsbench.parameters import as_list
+from bcsbench.sources import names_a_file
+from bcsbench.specs import Spec
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    """A TOML file's keys and values, with its paths made usable from the working folder."""
+
+    def located(text: str) -> str:
+        path = os.path.normpath(file.parent / user_path(text))
+        return f".{os.sep}{path}" if set_name(path) else path
+
+    def with_weights(text: str) -> str:
+        spec = Spec.parse(text)
+        weights = {"weights": located(spec.options["weights"])} if "weights" in spec.options else {}
+        return str(replace(spec, options=spec.options | weights))
+
+    def dataset(text: str) -> str:
+        # A mistyped name stays as it is, so that the message can offer the nearest one.
+        return located(text) if not set_name(text) and Path(located(text)).exists() else text
+
+    def matrix(text: str) -> str:
+        return located(text) if names_a_file(text) else with_weights(text)
+
+    settings = read_toml(file)
+    rules = {"datasets": dataset, "matrices": matrix, "matrix": matrix, "solvers": with_weights, "start": located}
+    for key in settings.keys() & rules:
+        values = [rules[key](value) if isinstance(value, str) else value for value in as_list(settings[key])]
+        settings[key] = values if isinstance(settings[key], list) else values[0]
+    return settings

@@ -1,0 +1,65 @@
+"""The network that training begins with: its matrix, and any layers taken from earlier weights."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bcsbench.errors import InputError
+from bcsbench.networks.inference import sizes
+from bcsbench.networks.network import Network, build
+from bcsbench.networks.sampling import FixedSampling, LinearDecoder, Sampling
+from bcsbench.networks.solver import NetworkSolver, network_solver
+from bcsbench.networks.weights import FIXED_MATRIX, Record
+from bcsbench.operators import measurement_count
+from bcsbench.sources import FamilySource, matrix_source
+from bcsbench.training.recipe import Recipe
+
+
+class Start:
+    def __init__(self, recipe: Recipe) -> None:
+        solver = network_solver(recipe.network)
+        self.stored_matrix: dict[str, Tensor] = {}
+        """A fixed matrix that the weights file must hold, since no name gives it back."""
+        sampling, rate, matrix_name = self._sampling(solver, recipe)
+        self.network = build(solver.network, sampling, recipe.seed, recipe.architecture)
+        record = Record(recipe.network, rate, sampling.block, sampling.rows, matrix_name, recipe.seed)
+        counts: dict[str, Any] = sizes(self.network)
+        self.record = replace(record, architecture=recipe.architecture, **counts)
+        self.inherited = _inherit(self.network, solver, Path(recipe.start)) if recipe.start else {}
+
+    def _sampling(self, solver: type[NetworkSolver], recipe: Recipe) -> tuple[Sampling, float, str | None]:
+        name = recipe.matrix or ("gaussian" if solver.sampling is FixedSampling else None)
+        source = matrix_source(name) if name else None
+        rate, block = recipe.rate or (source.fixed_rate if source else None), recipe.block or solver.block
+        if not rate:
+            raise InputError("Training needs a rate. Give -r, or a matrix file with -m.")
+        if source is None:
+            return solver.sampling.start(measurement_count(rate, block), block), rate, None
+        matrix = source.matrix_for(rate, block, recipe.seed)
+        if recipe.block not in (None, matrix.block):
+            raise InputError(f"{source.name} is for block {matrix.block}, not {recipe.block}. Leave --block out.")
+        if not (isinstance(source, FamilySource) and source.family.permanent):
+            self.stored_matrix[FIXED_MATRIX] = torch.from_numpy(matrix.given)
+        return FixedSampling(matrix.given), rate, source.name
+
+
+def _inherit(network: Network, solver: type[NetworkSolver], path: Path) -> dict[str, Any]:
+    """Copy the layers that carry over, and return the history that comes with them."""
+    source = solver.load(path)
+    mine, theirs = network.sampling, source.network.sampling
+    same_matrix = type(mine) is type(theirs) and mine.weight.shape == theirs.weight.shape
+    if same_matrix and isinstance(mine, FixedSampling):
+        same_matrix = torch.allclose(mine.weight, theirs.weight, atol=1e-6)
+    tied = (
+        name for name, module in network.named_modules() if isinstance(module, Sampling | LinearDecoder | nn.Linear)
+    )
+    fresh = () if same_matrix else tuple(f"{name}." for name in tied)
+    shapes = {name: tensor.shape for name, tensor in network.state_dict().items() if not name.startswith(fresh)}
+    kept = {name: tensor for name, tensor in source.network.state_dict().items() if tensor.shape == shapes.get(name)}
+    if not kept:
+        raise InputError(f"No layer of {path} carries over to another matrix. Leave --start out.")
+    network.load_state_dict(kept, strict=False)
+    return source.record.training
