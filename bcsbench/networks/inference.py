@@ -18,7 +18,7 @@ from bcsbench.networks.layers import FromImage
 from bcsbench.networks.network import Network
 
 TILE = 512
-"""The largest side of a tile, in pixels, before its overlap is added."""
+"""The side of a tile in pixels, before its overlap is added, for a network that sees little context."""
 
 
 def get_device(name: str) -> torch.device:
@@ -66,11 +66,12 @@ class Inference:
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.inference_mode()
-    def __call__(self, measurements: Tensor, tile: int = TILE) -> Array:
+    def __call__(self, measurements: Tensor, tile: int | None = None) -> Array:
         """The image of one grid of measurements. Copying it back to the host waits for the device."""
         block = self.network.sampling.block
         overlap = -(-self.network.context // block)
-        side = max(tile // block, 4 * overlap, 1)
+        # A wide overlap needs a large tile, or it would be most of the work.
+        side = max(tile // block, 1) if tile else max(TILE // block, 12 * overlap)
         rows, columns = measurements.shape[:2]
         image = np.empty((rows * block, columns * block), np.float32)
         for seen_rows, kept_rows, target_rows in _spans(rows, side, overlap, block):

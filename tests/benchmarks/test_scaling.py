@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from bcsbench.data.images import encode_png
 from bcsbench.sources import matrix_source
 
 SOLVERS = ["mmse", "irls", "spl", "spl[transform=dct]", "spl[transform=dwt]", "mh-spl", "nlm-tv", "tv", "wapt", "gsr"]
-NETWORKS = ["autobcs", "nlcs-net", "csnet", "reconnet", "dr2-net", "sda"]
+SOLVERS += ["bm3d-amp[iterations=1]"] if find_spec("bm3d") else []
+NETWORKS = ["autobcs", "nlcs-net", "csnet", "reconnet", "dr2-net", "sda", "ista-net-plus", "opine-net-plus"]
 
 
 def enlarged(image, side):
@@ -29,10 +31,10 @@ def peak_memory(image, solver, folder):
     return kilobytes / 1024, pd.read_csv(folder / "out/results.csv").iloc[0]
 
 
-@pytest.mark.parametrize("solver", [*SOLVERS, "bm3d-amp[iterations=1]", *NETWORKS])
-def test_time_per_pixel_from_256_to_1024(timed, beside, case, note, photographs, solver):
-    if "bm3d" in solver:
-        pytest.importorskip("bm3d")
+@pytest.mark.parametrize("solver", [*SOLVERS, *NETWORKS])
+def test_time_per_pixel_from_256_to_1024(request, timed, beside, case, note, photographs, solver):
+    if solver.endswith("plus"):
+        request.getfixturevalue("checkpoint_folder")
     matrix = None if solver in NETWORKS else matrix_source("gaussian").matrix(0.1, 32, 0)
     small = case(solver, photographs["astronaut"], matrix)
     small_seconds, small_estimate = beside(small.solve)

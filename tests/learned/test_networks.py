@@ -61,7 +61,7 @@ def test_tiles_leave_no_seams(name, photographs):
     network = SOLVERS.load(name).ready_model(0.1).network
     measurements = measured(network, np.hstack([image[96:160] for image in photographs.values()]))
     inference = Inference(network, CPU, exact=True)
-    assert np.abs(inference(measurements, tile=32) - inference(measurements, tile=1024)).max() < 0.25 / 255
+    assert np.abs(inference(measurements, tile=256) - inference(measurements, tile=1024)).max() < 0.25 / 255
 
 
 @pytest.mark.parametrize(("name", "rate"), SHIPPED)

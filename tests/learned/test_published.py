@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import bcsbench
 from bcsbench_learned import ista_net
@@ -31,9 +32,10 @@ def test_opine_net_tiles_leave_no_seams(checkpoint_folder, photographs):
     solver = ista_net.OpineNetPlus()
     image = np.tile(np.hstack([each[96:162] for each in photographs.values()]), 2)
     solver.prepare(operator := bcsbench.BlockOperator(solver.own_matrix(0.1).matrix, image.shape))
-    tiled = solver.solve(measurements := operator.forward(operator.pad(image)))
-    solver.inference.network.context = 10_000
-    assert np.abs(tiled - solver.solve(measurements)).max() < 0.25 / 255
+    measurements = torch.from_numpy(operator.forward(operator.pad(image))) @ solver.conversion
+    assert (
+        np.abs(solver.inference(measurements, tile=500) - solver.inference(measurements, tile=5000)).max() < 0.25 / 255
+    )
 
 
 def test_released_networks_are_skipped_when_they_cannot_be_fetched(image_folder, monkeypatch):

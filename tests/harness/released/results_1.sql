@@ -1,0 +1,10 @@
+BEGIN TRANSACTION;
+CREATE TABLE cases (
+    slot TEXT, key TEXT, run INTEGER, last_asked INTEGER, status TEXT, result TEXT, PRIMARY KEY (slot, key)
+);
+INSERT INTO "cases" VALUES('{"dataset": "demo", "image": "astronaut", "matrix": "gaussian", "solver": "mmse", "rate": 0.002, "block": 32, "measurements": 2, "noise": 0.0, "seed": 0, "protocol": "default", "threads": 1, "device": "cpu", "machine": "AMD EPYC, 2 cores, Linux X86_64"}','098f52be455892d345f545c60cf646089f65f7d2a1ac89a456f2f8f469ee8494',1,1,'ok','{"psnr": 12.457824002811682, "ssim": 0.2597544082093844, "seconds": 5.230799979472067e-05, "status": "ok", "detail": "", "setup_seconds": 0.035999603000163916, "height": 256, "width": 256, "trace": [[6.408599983842578e-05, 12.457824002811682]], "original": "images/1582559e28eb302d3138.png", "reconstruction": "images/0dbfc5cbeaf055cc95d5.png"}');
+INSERT INTO "cases" VALUES('{"dataset": "demo", "image": "astronaut", "matrix": "gaussian", "solver": "mh-spl", "rate": 0.002, "block": 32, "measurements": 2, "noise": 0.0, "seed": 0, "protocol": "default", "threads": 1, "device": "cpu", "machine": "AMD EPYC, 2 cores, Linux X86_64"}','baf54a417a384b03214bb7072b2d518284e00278175ebb191ddba393fa380f37',1,1,'skipped','{"status": "skipped", "detail": "multi-hypothesis prediction holds out 3 measurements a block, so it needs more"}');
+CREATE TABLE runs (id INTEGER PRIMARY KEY, started TEXT, record TEXT);
+INSERT INTO "runs" VALUES(1,'2027-01-02T19:09:53+00:00','{"config": {"datasets": ["demo"], "matrices": ["gaussian"], "solvers": ["mmse", "mh-spl"], "rates": [0.002], "noise": [0.0], "seeds": [0], "block": null, "protocol": "default", "threads": 1, "device": "cpu", "save_images": 4, "trace": true}, "origins": {"datasets": {"demo": "demo"}, "matrices": {"gaussian": "gaussian"}}, "command": "", "versions": {"python": "3.11.7", "bcsbench": "0.1.0", "numba": "0.68.1", "numpy": "2.4.6", "pillow": "13.0.0", "pywavelets": "1.9.0", "scikit-image": "0.26.0", "scipy": "1.17.1", "torch": "2.13.0+cpu"}, "machine": "AMD EPYC, 2 cores, Linux X86_64"}');
+COMMIT;
+PRAGMA user_version = 1;
