@@ -28,6 +28,8 @@ from .wavelets import WaveletShrinkage
 
 HELD_OUT = 3
 _STRENGTH = 25.0
+# Prediction redoes the fine work, so a few passes make as good a start as a converged SPL.
+_STARTS = SCHEDULES | {"fast": SCHEDULES["fast"]._replace(passes=4)}
 _LEAST_GAIN = 0.04
 """In the fast schedule, a mode ends with a round that takes less than this share off the held-out error."""
 
@@ -40,7 +42,7 @@ class MhSpl(ClassicalSolver):
     block_radius: int = parameter(10, "the search radius for whole blocks", ge=1, le=16)
     rounds: int = parameter(20, "the most rounds of prediction", ge=0)
     schedule: Literal["authors", "fast"] = parameter(
-        "fast", "fast takes spl's fast start, and drops rounds that gain little"
+        "fast", "fast starts from a short SPL, and drops rounds that gain little"
     )
 
     def check(self, operator: BlockOperator) -> None:
@@ -66,7 +68,7 @@ class MhSpl(ClassicalSolver):
             squares: Array = (self.held_out(to_blocks(image, sensing.block)) - witnesses) ** 2
             return squares.sum(axis=(0, 1))  # type: ignore[no-any-return]
 
-        for x in wavelet_spl(sensing, y, self.shrinkage, _STRENGTH, SCHEDULES[self.schedule]):
+        for x in wavelet_spl(sensing, y, self.shrinkage, _STRENGTH, _STARTS[self.schedule]):
             yield x
         modes, error, similarity = list(self.modes), errors(x), np.inf
         for _ in range(self.rounds):

@@ -20,13 +20,13 @@ from bcsbench.plugins import IterativeSolver
 PEAK = 255
 """The authors' constants assume pixels in 0..255."""
 
-_STRIP_PIXELS = 1 << 16
+_STRIP_PIXELS, _LEAST_WORK = 1 << 16, 6_000_000
 
 
-def strips(shape: tuple[int, ...], block: int) -> list[tuple[slice, slice]]:
-    """An image's rows and block rows, in parts that fit the cache and give every thread work."""
-    rows = shape[0] // block
-    parts = min(rows, max(threads.count(), shape[0] * shape[1] // _STRIP_PIXELS))
+def strips(shape: tuple[int, ...], block: int, measurements: int) -> list[tuple[slice, slice]]:
+    """An image's rows and block rows, in parts that fit the cache and are worth waking a thread for."""
+    rows, pixels = shape[0] // block, shape[0] * shape[1]
+    parts = min(rows, max(min(threads.count(), pixels * measurements // _LEAST_WORK), pixels // _STRIP_PIXELS, 1))
     edges = [rows * part // parts for part in range(parts + 1)]
     return [(slice(top * block, end * block), slice(top, end)) for top, end in pairwise(edges)]
 
@@ -69,7 +69,7 @@ class Sensing:
                 residual = self._from_axes(self._to_axes(residual) * (spread**2 / (spread**2 + self._variances)))
             np.add(image[pixels], self.adjoint(residual), out=projected[pixels])
 
-        threads.parallel_map(project_strip, strips(image.shape, self.block))
+        threads.parallel_map(project_strip, strips(image.shape, self.block, len(self.matrix)))
         return projected
 
 

@@ -1,7 +1,7 @@
 """The wavelet transforms of BCS-SPL, with bivariate shrinkage: one real tree, or Kingsbury's four as complex bands."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,6 +60,14 @@ NOISE_GAINS = np.array(
 """The dual tree's response to unit white noise, by level, band and real or imaginary part. The last row goes on."""
 
 
+_LEAST_SHARED_PIXELS = 130_000
+"""In a smaller image, a stage is over before a second thread wakes."""
+
+
+def _serial_map(function: Callable[[Any], None], items: Iterable[Any]) -> list[None]:
+    return [function(item) for item in items]
+
+
 def median_sigma(coefficients: Array) -> float:
     """Donoho's robust estimate of the noise in mostly empty coefficients."""
     magnitudes = np.abs(coefficients).ravel()
@@ -101,6 +109,7 @@ class WaveletShrinkage:
             range(len(self.images)),
         )
         levels = len(layout) - 1
+        each = parallel_map if image.size >= _LEAST_SHARED_PIXELS else _serial_map
 
         def transform(pair: int) -> None:
             gather(image, self.mirror[0], self.mirror[1], self.images[pair])
@@ -110,12 +119,12 @@ class WaveletShrinkage:
             unmixing = self.unmixing[: levels - 1]
             pyramid.invert(self.images[pair], coefficients, layout[:-1], *self.synthesis, 2 * pair, unmixing)
 
-        parallel_map(transform, pairs)
+        each(transform, pairs)
         sigma = median_sigma(pyramid.band(coefficients, layout, 0, 1, 1 if self.dual_tree else 3)[:, : layout[1, 1]])
         # Once mixed, the trees hold AA+BB, AA−BB, AB+BA and AB−BA.
         complex_bands = [(0, 3), (2, 1)] if self.dual_tree else [(0, 0)]
-        parallel_map(lambda parts: pyramid.shrink(coefficients, layout, *parts, sigma, strength), complex_bands)
-        parallel_map(invert, pairs)
+        each(lambda parts: pyramid.shrink(coefficients, layout, *parts, sigma, strength), complex_bands)
+        each(invert, pairs)
         parts = [part[self.inside] for part in self.images]
         return (parts[0] + parts[1]) * np.float32(0.25) if self.dual_tree else parts[0].copy()
 
