@@ -23,6 +23,10 @@ class Solver(Parameters, ABC):
         """The matrix of a solver that works with no other, or `Declined` where it has none for this rate."""
         return None
 
+    def trained_matrix(self, rate: float) -> NamedMatrix | None:
+        """The matrix that its name stands for as a MATRIX."""
+        return self.own_matrix(rate)
+
     def own_rate(self) -> float | None:
         """The rate that this solver's parameters tie it to, as a weights file does."""
         return None

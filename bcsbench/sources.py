@@ -64,7 +64,7 @@ class SolverSource(MatrixSource):
         return self.solver.own_rate()
 
     def matrix(self, rate: float, block: int, seed: int) -> SensingMatrix:
-        if not (own := self.solver.own_matrix(rate)):
+        if not (own := self.solver.trained_matrix(rate)):
             raise InputError(f"The solver {self.name} has no matrix of its own. Pass it with -s.")
         return own.matrix
 

@@ -11,8 +11,11 @@ from typing import Literal
 from torch import Tensor
 from torch.nn import functional
 
+from bcsbench.arrays import Array
 from bcsbench.networks.network import Network, squared_error
 from bcsbench.networks.sampling import FixedSampling, LinearDecoder, Sampling
+from bcsbench.networks.solver import Model
+from bcsbench.operators import BlockOperator
 from bcsbench.parameters import parameter
 
 from .octave import UNet
@@ -65,9 +68,10 @@ class AutoBcs(ShippedNetwork):
 
     stage: Literal["final", "initial"] = parameter("final", "initial stops after the linear reconstruction")
 
-    def adapted(self, network: Network) -> Network:
+    def bound(self, model: Model, operator: BlockOperator) -> tuple[Network, Array]:
+        network, conversion = super().bound(model, operator)
         assert isinstance(network, AutoBcsNetwork)
-        return InitialStage(network) if self.stage == "initial" else network
+        return InitialStage(network) if self.stage == "initial" else network, conversion
 
 
 @dataclass

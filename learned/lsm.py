@@ -16,4 +16,4 @@ class Lsm(MatrixFamily):
     block = AutoBcs.block
 
     def make(self, rows: int, block: int, seed: int) -> Array:
-        return AutoBcs().own_matrix(rate_of(rows, block)).matrix.given
+        return AutoBcs().trained_matrix(rate_of(rows, block)).matrix.given

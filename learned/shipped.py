@@ -5,7 +5,9 @@ from pathlib import Path
 
 from bcsbench.networks.solver import NetworkSolver
 
+WEIGHTS = Path(__file__).with_name("weights")
+
 
 @dataclass
 class ShippedNetwork(NetworkSolver):
-    folder = Path(__file__).with_name("weights")
+    folder = WEIGHTS

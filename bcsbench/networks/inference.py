@@ -92,8 +92,8 @@ class Inference:
 
 def sizes(network: Network, side: int = 256) -> dict[str, int]:
     """Its parameters, and the cost of measuring and recovering a square image rounded up to whole blocks."""
-    padded = -(-side // network.sampling.block) * network.sampling.block
-    shadow = deepcopy(network).eval().to("meta")
+    shadow = deepcopy(network.trials()[0]).eval().to("meta")
+    padded = -(-side // shadow.sampling.block) * shadow.sampling.block
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         shadow(shadow.sampling(torch.empty(1, 1, padded, padded, device="meta")))
     parameters = sum(weight.numel() for weight in network.parameters())

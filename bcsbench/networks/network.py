@@ -31,13 +31,22 @@ class Network(nn.Module):
     """Whether its features may be bfloat16, in training and inference. Say no if the image passes through them."""
     own_threads: ClassVar[bool] = False
     """Whether, once folded, it spreads work by `threads.parallel_map`. PyTorch's threads then stay out of the way."""
+    any_matrix: ClassVar[bool] = False
+    """Whether its layers serve any matrix, so that a warm start keeps the fully connected ones too."""
 
     def __init__(self, sampling: Sampling) -> None:
         super().__init__()
         self.sampling = sampling
 
+    def trials(self) -> list["Network"]:
+        """The forms in which it is validated; costs are counted on the first. One that serves many rates has several."""
+        return [self]
+
     def objective(self, images: Tensor) -> Tensor:
-        """What training lowers, for each image: the mean squared error plus any terms of the method's own."""
+        """What training lowers, for each image: the mean squared error plus any terms of the method's own.
+
+        It may draw from PyTorch's CPU generator, which the trainer seeds for each step.
+        """
         return squared_error(self(self.sampling(images)), images)
 
 

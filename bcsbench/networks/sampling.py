@@ -1,11 +1,12 @@
 """A network's sensing matrix: fixed, learned, or learned with two values."""
 
 from math import isqrt
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from bcsbench.arrays import Array
 from bcsbench.data.statistics import klt, mmse_decoder
@@ -76,6 +77,33 @@ class FixedSampling(Sampling):
 
     def conversion(self) -> Array:
         return self.given.whitening
+
+
+class NestedSampling(Sampling):
+    """A learned matrix whose leading rows serve every lower rate. It measures with its rows orthonormalised."""
+
+    @classmethod
+    def start(cls, rows: int, block: int) -> Self:
+        # The KLT itself is a saddle point, which training is slow to leave.
+        tilt = nested_pace(rows, block**2).numpy() * np.random.default_rng(0).standard_normal((rows, block**2))
+        return cls(klt(block)[:rows] + tilt @ klt(block))
+
+    def leading(self, rows: int) -> Tensor:
+        """The first rows, not yet orthonormal, without the cost of making the others."""
+        if not parametrize.is_parametrized(self):
+            return self.weight[:rows]
+        tilted: Any = self.get_submodule("parametrizations.weight")
+        leading: Tensor = tilted[0](tilted.original[: rows * self.block**2])
+        return leading
+
+    def sensing_matrix(self) -> SensingMatrix:
+        return SensingMatrix(self.array()).whitened
+
+
+def nested_pace(rows: int, pixels: int) -> Tensor:
+    """How far each KLT row may tilt towards each weaker one. Every row's reach is in proportion to its rank."""
+    own, other = torch.arange(1.0, rows + 1)[:, None], torch.arange(1.0, pixels + 1)
+    return (other > own) * (own / other) ** 1.5 * (2 / (own + 2)).sqrt()
 
 
 class BinarySampling(Sampling):

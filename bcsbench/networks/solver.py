@@ -23,7 +23,7 @@ from bcsbench.registry import MATRICES, SOLVERS
 from bcsbench.specs import Spec
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     """A network with its weights loaded."""
 
@@ -59,7 +59,7 @@ class NetworkSolver(Solver):
 
     weights: Path | None = parameter(None, "a file from `bcsbench train`, in place of the shipped weights")
     precision: Literal["auto", "float32"] = parameter("auto", "auto lets features be bfloat16 where hardware has it")
-    _model: Model | None = field(default=None, init=False, repr=False, compare=False)
+    _prepared_for: tuple[Model, str, float] | None = field(default=None, init=False, repr=False, compare=False)
 
     @classmethod
     def shipped(cls) -> dict[float, Path]:
@@ -108,7 +108,10 @@ class NetworkSolver(Solver):
     def own_rate(self) -> float | None:
         return self.load(self.weights).record.rate if self.weights else None
 
-    def own_matrix(self, rate: float) -> NamedMatrix:
+    def own_matrix(self, rate: float) -> NamedMatrix | None:
+        return self.trained_matrix(rate)
+
+    def trained_matrix(self, rate: float) -> NamedMatrix:
         model = self.model(rate)
         learned_name = self.weights.name if self.weights else self.matrix_name or self.name
         name = model.record.fixed_matrix or learned_name
@@ -123,15 +126,14 @@ class NetworkSolver(Solver):
 
     def prepare(self, operator: BlockOperator) -> None:
         super().prepare(operator)
-        if (model := self._model_for(operator)) is not self._model:
-            exact = self.precision == "float32"
-            self.inference = Inference(self.adapted(model.network), get_device(self.device), exact=exact)
-            self.conversion = torch.from_numpy(model.network.sampling.conversion().T)
-            self._model = model
+        if self._prepared_for != (wanted := (self._model_for(operator), operator.matrix.digest, operator.noise)):
+            network, conversion = self.bound(wanted[0], operator)
+            self.inference = Inference(network, get_device(self.device), exact=self.precision == "float32")
+            self.conversion, self._prepared_for = torch.from_numpy(conversion.T), wanted
 
-    def adapted(self, network: Network) -> Network:
-        """The network as this solver's parameters want it run."""
-        return network
+    def bound(self, model: Model, operator: BlockOperator) -> tuple[Network, Array]:
+        """The network as it is to run, and the m×m map from the operator's measurements to those that it takes."""
+        return model.network, model.network.sampling.conversion()
 
     def solve(self, measurements: Array) -> Array:
         return self.inference(torch.tensor(measurements, dtype=torch.float64) @ self.conversion)

@@ -17,7 +17,7 @@ _MOST_HELD_OUT = 16
 
 
 class TrainingImages:
-    def __init__(self, datasets: Sequence[str], scales: Sequence[float], crop: int, block: int) -> None:
+    def __init__(self, datasets: Sequence[str], scales: Sequence[float], crop: int, block: int, late_crop: int = 0) -> None:
         pictures = (picture for dataset in datasets for picture in load_dataset(dataset).pictures)
         greys = (to_bytes(PROTOCOLS["default"].grey(picture.read())) for picture in pictures)
         # Ordered by content, so the split ignores names and seeds, and a duplicate cannot fall on both sides.
@@ -29,7 +29,7 @@ class TrainingImages:
                 f"{' and '.join(datasets)} gave {len(images)}."
             )
         held_out = min(_MOST_HELD_OUT, max(1, len(images) // 10))
-        self.crop = crop
+        self.crop, self.late_crop = crop, late_crop or crop
         self.facts = {
             "training_images": len(images) - held_out,
             "validation_images": held_out,
@@ -38,17 +38,23 @@ class TrainingImages:
         self.validation = [_centre(image, block) / 255 for image in images[:held_out]]
         copies = (_scaled(image, scale) for image in images[held_out:] for scale in scales)
         self.training = [copy for copy in copies if min(copy.shape) >= crop]
-        if not self.training:
-            raise InputError(f"At scales {list(scales)} no image is as large as a {crop}×{crop} crop. Add scale 1.")
+        self.late_training = [copy for copy in self.training if min(copy.shape) >= self.late_crop]
+        if not self.late_training:
+            side = max(crop, self.late_crop)
+            raise InputError(f"At scales {list(scales)} no image is as large as a {side}×{side} crop. Add scale 1.")
 
-    def batch(self, size: int, seed: int, step: int) -> Array:
-        """N×1×crop×crop, flipped and transposed at random. A step's batch is the same whenever it is drawn."""
+    def batch(self, size: int, seed: int, step: int, *, late: bool = False) -> Array:
+        """N×1×crop×crop, flipped and transposed at random. A step's batch is the same whenever it is drawn.
+
+        A `late` batch holds about as many pixels, in crops of `late_crop`.
+        """
+        images, side = (self.late_training, self.late_crop) if late else (self.training, self.crop)
         generator = np.random.default_rng([seed, step])
         crops = []
-        for index in generator.integers(len(self.training), size=size):
-            image = self.training[index]
-            top, left = generator.integers(np.subtract(image.shape, self.crop - 1))
-            crop = np.rot90(image[top : top + self.crop, left : left + self.crop], int(generator.integers(4)))
+        for index in generator.integers(len(images), size=max(1, round(size * (self.crop / side) ** 2))):
+            image = images[index]
+            top, left = generator.integers(np.subtract(image.shape, side - 1))
+            crop = np.rot90(image[top : top + side, left : left + side], int(generator.integers(4)))
             crops.append(crop.T if generator.integers(2) else crop)
         batch: Array = np.ascontiguousarray(np.stack(crops)[:, None], dtype=np.float32) / 255
         return batch

@@ -27,14 +27,15 @@ class Recipe(Parameters):
     architecture: dict[str, Any] = field(default_factory=dict)
     batch: int = parameter(8, "crops per step", ge=1)
     crop: int = parameter(64, "the side of a crop in pixels, rounded to whole blocks", ge=1)
+    late_crop: int | None = parameter(None, "another side for the last quarter, at equal pixels a step", ge=1)
     scales: tuple[PositiveFloat, ...] = parameter((1.0, 0.7, 0.5), "train on copies of the images at these scales")
     loss: Literal["mse", "log-mse"] = parameter("log-mse", "log-mse is the crops' mean PSNR, in effect")
     optimizer: Literal["soap", "adam"] = parameter("soap", "SOAP is Adam in the eigenbasis of the gradients")
     learning_rate: float = parameter(3e-3, "the peak learning rate", gt=0)
     matrix_learning: float = parameter(0.1, "the share of that rate for the matrix and the linear decoder", ge=0)
     tilt: bool = parameter(True, "learn a matrix as a tilt of the KLT, with its decoder in closed form")
-    schedule: Literal["linear", "autobcs"] = parameter(
-        "linear", "linear: warm up, hold, fall to zero; autobcs: a tenth after 50% and a hundredth after 80%"
+    schedule: Literal["linear", "hold", "autobcs"] = parameter(
+        "linear", "linear: warm up, hold, fall to zero; hold: never fall; autobcs: ÷10 after 50% and again after 80%"
     )
     freeze_norms: float = parameter(0.1, "the share of the budget after which batch statistics are fixed", ge=0, le=1)
 
@@ -52,7 +53,8 @@ class Recipe(Parameters):
         """The learning rate as a share of its peak."""
         if self.schedule == "autobcs":
             return 1.0 if progress < 0.5 else 0.1 if progress < 0.8 else 0.01
-        return min(max((step + 1) / 50, progress / 0.1), 1.0, (1 - progress) / 0.7)
+        warm = min(max((step + 1) / 50, progress / 0.1), 1.0)
+        return warm if self.schedule == "hold" else min(warm, (1 - progress) / 0.7)
 
 
 def load_recipe(network: str | Path, **settings: Any) -> Recipe:

@@ -53,9 +53,8 @@ def _inherit(network: Network, solver: type[NetworkSolver], path: Path) -> dict[
     same_matrix = type(mine) is type(theirs) and mine.weight.shape == theirs.weight.shape
     if same_matrix and isinstance(mine, FixedSampling):
         same_matrix = torch.allclose(mine.weight, theirs.weight, atol=1e-6)
-    tied = (
-        name for name, module in network.named_modules() if isinstance(module, Sampling | LinearDecoder | nn.Linear)
-    )
+    kinds = (Sampling, LinearDecoder) if network.any_matrix else (Sampling, LinearDecoder, nn.Linear)
+    tied = (name for name, module in network.named_modules() if isinstance(module, kinds))
     fresh = () if same_matrix else tuple(f"{name}." for name in tied)
     shapes = {name: tensor.shape for name, tensor in network.state_dict().items() if not name.startswith(fresh)}
     kept = {name: tensor for name, tensor in source.network.state_dict().items() if tensor.shape == shapes.get(name)}

@@ -13,7 +13,7 @@ from torch.nn.utils import parametrize
 from bcsbench.data.statistics import block_covariance, block_mean, klt
 from bcsbench.networks.layers import full_precision
 from bcsbench.networks.network import Network
-from bcsbench.networks.sampling import LinearDecoder, Sampling
+from bcsbench.networks.sampling import LinearDecoder, NestedSampling, Sampling, nested_pace
 
 
 class Tilt(nn.Module):
@@ -49,6 +49,26 @@ class Tilt(nn.Module):
             return (torch.cholesky_solve(cross, torch.linalg.cholesky(cross @ matrix.T)) @ self.basis).T
 
 
+class NestedTilt(nn.Module):
+    """Every row tilts towards the weaker KLT rows. The tilts are one vector, which SOAP steps as Adam would."""
+
+    basis: Tensor
+    pace: Tensor
+
+    def __init__(self, rows: int, block: int) -> None:
+        super().__init__()
+        self.register_buffer("basis", torch.tensor(klt(block), dtype=torch.float32), persistent=False)
+        self.register_buffer("pace", nested_pace(rows, block**2), persistent=False)
+
+    def forward(self, tilt: Tensor) -> Tensor:
+        tilt = tilt.view(-1, len(self.basis))
+        with full_precision(tilt):
+            return self.basis[: len(tilt)] + (self.pace[: len(tilt)] * tilt) @ self.basis
+
+    def right_inverse(self, matrix: Tensor) -> Tensor:
+        return torch.where(self.pace > 0, matrix @ self.basis.T / self.pace, 0).flatten()
+
+
 class _Decoder(nn.Module):
     def __init__(self, tilted: parametrize.ParametrizationList) -> None:
         super().__init__()
@@ -63,6 +83,8 @@ class _Decoder(nn.Module):
 def tilt_matrix(network: Network) -> None:
     """Reparametrise a freely learned matrix, and the linear decoders without bias that go with it."""
     sampling = network.sampling
+    if isinstance(sampling, NestedSampling):
+        parametrize.register_parametrization(sampling, "weight", NestedTilt(sampling.rows, sampling.block))
     if type(sampling) is not Sampling or sampling.rows == sampling.block**2:
         return
     parametrize.register_parametrization(sampling, "weight", Tilt(sampling.rows, sampling.block))

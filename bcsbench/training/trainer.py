@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from bcsbench.training.tilt import plain_state, tilt_matrix
 _CHECKPOINT_SECONDS = 60.0
 _VALIDATIONS = 5
 _MOST_DROPPED = 50
+_LATE = 0.75
 
 
 class Trainer:
@@ -45,8 +47,8 @@ class Trainer:
         if recipe.tilt:
             tilt_matrix(self.network)
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        crop = max(1, round(recipe.crop / block)) * block
-        self.images = TrainingImages(recipe.datasets, recipe.scales, crop, block)
+        crop, late_crop = (max(1, round(side / block)) * block for side in (recipe.crop, recipe.late_crop or recipe.crop))
+        self.images = TrainingImages(recipe.datasets, recipe.scales, crop, block, late_crop)
         self.reduced_precision = self.network.reduced_precision and has_bfloat16(self.device)
         identity = json.loads(json.dumps({**recipe.options(), **self.images.facts}))
         optimizer = _optimizer(self.network, recipe, self.reduced_precision)
@@ -95,8 +97,13 @@ class Trainer:
             module.training = not isinstance(module, nn.BatchNorm2d) or share < recipe.freeze_norms
         for group in optimizer.param_groups:
             group["lr"] = recipe.learning_rate * group["share"] * recipe.rate_factor(step, share)
-        images = torch.from_numpy(self.images.batch(recipe.batch, recipe.seed, step)).to(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.reduced_precision), parametrize.cached():
+        images = torch.from_numpy(self.images.batch(recipe.batch, recipe.seed, step, late=share > _LATE)).to(self.device)
+        with (
+            torch.random.fork_rng(devices=[]),
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self.reduced_precision),
+            parametrize.cached(),
+        ):
+            torch.default_generator.manual_seed(int(np.random.default_rng([recipe.seed, step, 1]).integers(2**32)))
             errors = self.network.objective(images)
         optimizer.zero_grad()
         (errors if recipe.loss == "mse" else (errors + 1e-4).log()).mean().backward()
@@ -110,13 +117,12 @@ class Trainer:
             raise InputError(f"Training diverged near step {step}. Lower the recipe's learning_rate, and add --force.")
 
     def _validate(self) -> None:
-        inference, progress = Inference(self.network, self.device), self.checkpoint.progress
-
-        def score(image: Array) -> float:
+        def score(inference: Inference, image: Array) -> float:
             measurements = inference.network.sampling(torch.from_numpy(image)[None, None].to(self.device))
             return metrics.psnr(image, np.nan_to_num(inference(measurements[0])).clip(0, 1))
 
-        progress.validation_psnr = float(np.mean([score(image) for image in self.images.validation]))
+        trials, progress = [Inference(trial, self.device) for trial in self.network.trials()], self.checkpoint.progress
+        progress.validation_psnr = float(np.mean([*starmap(score, product(trials, self.images.validation))]))
         if progress.validation_psnr > progress.best_psnr:
             progress.best_psnr, progress.best_step = progress.validation_psnr, progress.steps
             self.checkpoint.best = plain_state(self.network)

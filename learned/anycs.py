@@ -1,0 +1,150 @@
+"""AnyCS: one unrolled network for any matrix, rate and noise level.
+
+Two sets of weights ship. One learned its own nested matrix, and runs whenever the measurements come from leading rows
+of that matrix. The other trained on a mix of matrices, and runs for everything else.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from bcsbench.arrays import Array
+from bcsbench.errors import Declined
+from bcsbench.networks.layers import full_precision
+from bcsbench.networks.network import Network, squared_error
+from bcsbench.networks.sampling import NestedSampling, Sampling
+from bcsbench.networks.solver import Model
+from bcsbench.networks.weights import Record, read_record
+from bcsbench.operators import BlockOperator, NamedMatrix, SensingMatrix, measurement_count, rate_of, to_blocks
+from bcsbench.plugins import MatrixFamily
+
+from .anycs_draws import draw_matrix, draw_noise, draw_rows
+from .anycs_network import Sensing, Stages
+from .shipped import WEIGHTS, ShippedNetwork
+
+_VALIDATION_RATES = (0.1, 0.04, 0.25)
+
+
+class Bound(Network):
+    """AnyCS for one matrix and noise level. It takes the measurements of the matrix's right singular vectors."""
+
+    context = 64
+
+    def __init__(self, stages: Stages, matrix: Array, noise: float = 0.0) -> None:
+        left, gains, right = np.linalg.svd(matrix, full_matrices=False)
+        super().__init__(Sampling(right))
+        self.stages, self.conversion = stages, (left / gains).T
+        self.sensing = nn.ParameterList(
+            part.float() for part in Sensing.of(torch.from_numpy(right), torch.from_numpy((noise / gains) ** 2))
+        )
+
+    def forward(self, measurements: Tensor) -> Tensor:
+        return self.stages.forward(measurements, Sensing(*self.sensing))
+
+
+class AnyCsNetwork(Network):
+    """With `mixed` it trains on random matrices of many kinds, and its own serves for validation alone.
+
+    `noisy` is the share of training steps whose measurements are noisy.
+    """
+
+    any_matrix = True
+
+    def __init__(
+        self,
+        sampling: Sampling,
+        stages: PositiveInt = 6,
+        channels: PositiveInt = 48,
+        mixed: bool = False,
+        noisy: float = 0.1,
+    ) -> None:
+        super().__init__(sampling)
+        self.mixed, self.noisy = mixed, noisy
+        self.stages = Stages(stages, channels)
+
+    def trials(self) -> list[Network]:
+        matrix, block = self.sampling.sensing_matrix().values, self.sampling.block
+        nested = isinstance(self.sampling, NestedSampling)
+        counts = [measurement_count(rate, block) for rate in _VALIDATION_RATES] if nested else [len(matrix)]
+        return [Bound(self.stages, matrix[:rows]) for rows in counts]
+
+    def objective(self, images: Tensor) -> Tensor:
+        with full_precision(images):
+            rows = self._draw().to(images.device)
+            matrix = torch.linalg.solve_triangular(torch.linalg.cholesky(rows @ rows.T), rows, upper=False)
+            noise = draw_noise(len(matrix), self.noisy).to(images.device)
+            clean = to_blocks(images[:, 0], round(matrix.shape[1] ** 0.5)) @ matrix.T
+            measurements = clean + noise.sqrt() * torch.randn(clean.shape).to(images.device)
+        return squared_error(self.stages(measurements, Sensing.of(matrix, noise)), images)
+
+    def _draw(self) -> Tensor:
+        sampling = self.sampling
+        if self.mixed:
+            return draw_matrix(sampling.block)
+        if isinstance(sampling, NestedSampling):
+            return sampling.leading(draw_rows(sampling.block**2, sampling.rows))
+        return sampling.matrix()
+
+
+@dataclass
+class AnyCs(ShippedNetwork):
+    """One unrolled network for any matrix, rate and noise level; best with its own matrix, -m anycs."""
+
+    name = "anycs"
+    network = AnyCsNetwork
+    sampling = NestedSampling
+    recipe: ClassVar = {"batch": 12, "learning_rate": 2e-3, "matrix_learning": 3.0}
+
+    @classmethod
+    def records(cls) -> list[Record]:
+        return [*super().records(), read_record(_MIXED)]
+
+    def own_rate(self) -> None:
+        return None
+
+    def own_matrix(self, rate: float) -> None:
+        return None
+
+    def trained_matrix(self, rate: float) -> NamedMatrix:
+        model = self._own_model()
+        rows = measurement_count(rate, model.record.block)
+        if rows > model.record.rows:
+            raise Declined(f"the {self.name} matrix goes up to rate {model.record.rate:g}, not {rate:g}")
+        return NamedMatrix(self.weights.name if self.weights else self.name, SensingMatrix(model.matrix.given[:rows]))
+
+    def bound(self, model: Model, operator: BlockOperator) -> tuple[Network, Array]:
+        assert isinstance(model.network, AnyCsNetwork)
+        network = Bound(model.network.stages, operator.matrix.values, operator.noise)
+        return network, network.conversion
+
+    def _own_model(self) -> Model:
+        return self.load(self.weights) if self.weights else self.ready_model(max(self.rates()))
+
+    def _model_for(self, operator: BlockOperator) -> Model:
+        own = self._own_model()
+        return own if self.weights or _spans_leading_rows(operator.matrix, own.matrix) else self.load(_MIXED)
+
+
+@dataclass
+class AnyCsMatrix(MatrixFamily):
+    """The nested matrix that AnyCS learned, for rates up to 0.5."""
+
+    block = AnyCs.block
+
+    def make(self, rows: int, block: int, seed: int) -> Array:
+        return AnyCs().trained_matrix(rate_of(rows, block)).matrix.given
+
+
+_MIXED = WEIGHTS / "anycs-mixed.safetensors"
+
+
+def _spans_leading_rows(given: SensingMatrix, nested: SensingMatrix) -> bool:
+    """Whatever the rows' scale, order or rounding, as after a round trip through a file."""
+    if given.block != nested.block or given.rows > nested.rows:
+        return False
+    overlap = given.whitened.values @ nested.whitened.values[: given.rows].T
+    return bool(np.square(overlap).sum() > 0.999 * given.rows)

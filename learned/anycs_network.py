@@ -1,0 +1,152 @@
+"""AnyCS's network: stages that refine an image and project it onto the measurements, for a matrix given at run time.
+
+Each stage is a two-level convolutional network whose features are carried on to the next stage. No layer depends on
+the matrix's size: the matrix enters through the projections, and through a description of what it leaves unmeasured.
+"""
+
+from functools import cache
+from math import isqrt
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from bcsbench.data.statistics import block_covariance, block_mean, klt
+from bcsbench.networks.layers import convolution, full_precision
+from bcsbench.operators import from_blocks, to_blocks
+
+_BANDS, _PROBES_PER_BAND, _CONDITIONS = 8, 8, 32
+
+
+class Sensing(NamedTuple):
+    """What the network knows of the measurements."""
+
+    matrix: Tensor
+    """m×B², with orthonormal rows."""
+    noise: Tensor
+    """The variance of each measurement's noise."""
+    decoder: Tensor
+    """m×B²: the linear MMSE estimate."""
+    spread: Tensor
+    """That estimate's root-mean-square error on natural images. It is the unit of the stages' corrections."""
+    uncertainty: Tensor
+    """How that error varies over a block's pixels."""
+    summary: Tensor
+    """The measured share of each frequency band, then the spread, the noise, the rate and the block size."""
+
+    @classmethod
+    def of(cls, matrix: Tensor, noise: Tensor) -> Self:
+        rows, pixels = matrix.shape
+        covariance, probes = (table.to(matrix) for table in _statistics(isqrt(pixels)))
+        with full_precision(matrix):
+            cross = matrix @ covariance
+            decoder = torch.cholesky_solve(cross, torch.linalg.cholesky(cross @ matrix.T + noise.diag()))
+            with torch.no_grad():
+                variances = (covariance.diagonal() - (decoder * cross).sum(0)).clamp(min=1e-6)
+                spread = variances.mean().sqrt()
+                shares = (probes @ matrix.T).square().sum(1).view(_BANDS, -1).mean(1)
+                sizes = matrix.new_tensor([rows / pixels * 10, pixels / 1024]).log()
+                levels = torch.stack([2 * spread.log() + 6, (50 * noise.median().sqrt()).log1p() * 2])
+        return cls(matrix, noise, decoder, spread, variances.sqrt() / spread - 1, torch.cat([shares, levels, sizes]))
+
+
+@cache
+@torch.inference_mode(False)
+def _statistics(block: int) -> tuple[Tensor, Tensor]:
+    """The covariance of natural blocks, and KLT rows that stand for bands from low frequencies to high."""
+    ranks = np.geomspace(1 / 256, 1, _BANDS * _PROBES_PER_BAND, endpoint=False) * block**2
+    return torch.tensor(block_covariance(block)).float(), torch.tensor(klt(block)[ranks.astype(int)]).float()
+
+
+class ConditionedBlock(nn.Module):
+    """x + conv(ReLU(conv(x) + b)), where the biases b follow from the matrix and the noise."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = convolution(channels, channels, bias=False), convolution(channels, channels, scale=0.3)
+        self.biases = _small_linear(_CONDITIONS, channels)
+
+    def forward(self, features: Tensor, conditions: Tensor) -> Tensor:
+        with full_precision(conditions):
+            biases = self.biases(conditions)
+        hidden = functional.conv2d(features, self.first.weight, biases, padding=1).relu_()
+        return self.second.forward(hidden).add_(features)
+
+
+class Stage(nn.Module):
+    """Works at a half and a quarter of the image's resolution, on 2×2 cells of pixels."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.head, self.tail = convolution(2 * 4, channels), convolution(channels, 4, scale=0.03)
+        self.before, self.after = ConditionedBlock(channels), ConditionedBlock(channels)
+        self.down = nn.Conv2d(channels, 2 * channels, 2, stride=2)
+        self.below = ConditionedBlock(2 * channels)
+        self.up = convolution(2 * channels, 4 * channels, 1, scale=0.3)
+        self.projection = _small_linear(_CONDITIONS, 2)
+
+    def forward(self, cells: Tensor, fine: Tensor, coarse: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        fine = self.before(self.head(cells).add_(fine), conditions)
+        coarse = self.below(self.down(fine).add_(coarse), conditions)
+        fine = self.after(_enlarged(self.up(coarse)).add_(fine), conditions)
+        return self.tail(fine), fine, coarse
+
+    def correction(self, residual: Tensor, sensing: Sensing, conditions: Tensor) -> Tensor:
+        """The step onto the measurements. Without noise both decoders land on them exactly, and so does any blend."""
+        blend, caution = (3 * self.projection(conditions)).unbind()
+        trusted = residual / (1 + sensing.noise / sensing.spread**2 * caution.exp())
+        return (trusted * blend.sigmoid()) @ sensing.decoder + (trusted * (-blend).sigmoid()) @ sensing.matrix
+
+
+class Stages(nn.Module):
+    def __init__(self, stages: int, channels: int) -> None:
+        super().__init__()
+        self.conditions = nn.Sequential(nn.Linear(_BANDS + 4, _CONDITIONS), nn.SiLU())
+        self.position = convolution(4, channels)
+        self.stages = nn.ModuleList(Stage(channels) for _ in range(stages))
+
+    def forward(self, measurements: Tensor, sensing: Sensing) -> Tensor:
+        block, spread = isqrt(sensing.matrix.shape[1]), sensing.spread
+        with full_precision(measurements):
+            conditions = self.conditions(sensing.summary)
+            centred = measurements - block_mean() * sensing.matrix.sum(1)
+            blocks = centred @ sensing.decoder
+        height, width = blocks.shape[1] * block, blocks.shape[2] * block
+        correction = torch.zeros_like(blocks)
+        fine = self.position(_cells((3 * sensing.uncertainty).expand_as(blocks[:1])))
+        coarse = fine.new_zeros(())
+        for stage in self.stages:
+            assert isinstance(stage, Stage)
+            change, fine, coarse = stage(_cells(3 * blocks, 2 / spread * correction), fine, coarse, conditions)
+            with full_precision(measurements):
+                blocks = blocks + spread * to_blocks(_enlarged(change.float())[:, 0, :height, :width], block)
+                correction = stage.correction(centred - blocks @ sensing.matrix.T, sensing, conditions)
+                blocks = blocks + correction
+        return from_blocks(blocks)[:, None] + block_mean()
+
+
+def _small_linear(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    with torch.no_grad():
+        layer.weight *= 0.1
+        layer.bias.zero_()
+    return layer
+
+
+def _cells(*images: Tensor) -> Tensor:
+    """Images given as blocks → N × 4 channels each × H/2 × W/2, channels last, padded so that it halves again."""
+    pixels = torch.stack([from_blocks(image) for image in images], 1)
+    batch, count, height, width = pixels.shape
+    if height % 4 or width % 4:
+        pixels = functional.pad(pixels, (0, -width % 4, 0, -height % 4), mode="replicate")
+    cells = pixels.view(batch, count, -1, 2, pixels.shape[3] // 2, 2).permute(0, 2, 4, 1, 3, 5)
+    return cells.flatten(3).permute(0, 3, 1, 2)
+
+
+def _enlarged(features: Tensor) -> Tensor:
+    """A pixel shuffle whose channel order lets channels-last memory move in long runs."""
+    batch, channels, height, width = features.shape
+    rows = features.permute(0, 2, 3, 1).reshape(batch, height, width, 2, channels // 2).transpose(2, 3)
+    return rows.reshape(batch, 2 * height, 2 * width, channels // 4).permute(0, 3, 1, 2)
