@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bcsbench.arrays import Array
+from bcsbench.operators import BlockOperator, FourierOperator
 from bcsbench.parameters import parameter
 from bcsbench.threads import parallel_map
 
@@ -64,6 +65,8 @@ class Descent:
 class NlmTv(ClassicalSolver):
     """Total variation with a non-local means term: TVNLR (Zhang et al.)."""
 
+    operators = (BlockOperator, FourierOperator)
+
     mu: float = parameter(256.0, "the penalty on the measurements", gt=0)
     beta: float = parameter(32.0, "the penalty on the gradient's splitting", gt=0)
     theta: float = parameter(2.0, "the weight of the non-local term", gt=0)
@@ -77,7 +80,7 @@ class NlmTv(ClassicalSolver):
         extent = float(np.ptp(y)) or 1.0
         k = min(max(extent, 0.5), 1.5) / extent
         # Under noise, the constraint relaxes to a ball around the measurements, a little smaller than the noise.
-        descent = Descent(self, k * y, _NOISE_RADIUS * k * self.sensing.noise * y.size**0.5)
+        descent = Descent(self, k * y, _NOISE_RADIUS * k * self.sensing.noise * self.sensing.count(y) ** 0.5)
         earlier = z = round_start = k * (self.sensing.linear_estimate(y) if fast else self.sensing.adjoint(y))
         u, rounds = descent.step(z, z, round_ends=False), 0
         gamma = np.zeros_like(u)  # the non-local multiplier, over θ

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from bcsbench.arrays import Array
 from bcsbench.data.statistics import mmse_decoder
 from bcsbench.errors import InputError
 from bcsbench.kernels.products import Multiplier
-from bcsbench.operators import BlockOperator, SensingMatrix, from_blocks, to_blocks
+from bcsbench.operators import BlockOperator, FourierOperator, SensingMatrix, from_blocks, to_blocks
 from bcsbench.plugins import IterativeSolver
 
 PEAK = 255
@@ -72,6 +73,30 @@ class Sensing:
         threads.parallel_map(project_strip, strips(image.shape, self.block, len(self.matrix)))
         return projected
 
+    def count(self, measurements: Array) -> float:
+        """How many independent numbers the measurements are."""
+        return measurements.size
+
+
+class FourierSensing:
+    """The same steps for MRI. The measurements take the form Φ⁺y, an image, so that Φ is an orthogonal projection."""
+
+    def __init__(self, operator: FourierOperator) -> None:
+        self.forward, self.rate, self.noise = operator.measured_part, operator.rate, operator.noise * PEAK
+
+    def adjoint(self, measurements: Array) -> Array:
+        return measurements.copy()
+
+    linear_estimate = adjoint
+
+    def project(self, image: Array, measurements: Array, spread: float | None = None) -> Array:
+        trust = spread**2 / (spread**2 + self.noise**2) if spread else 1.0
+        projected: Array = image + trust * (measurements - self.forward(image))
+        return projected
+
+    def count(self, measurements: Array) -> float:
+        return measurements.size * self.rate
+
 
 @lru_cache(maxsize=4)
 def _sensing(matrix: SensingMatrix, noise: float, rows: int) -> Sensing:
@@ -92,9 +117,10 @@ def last(estimates: Iterator[Array]) -> Array:
 class ClassicalSolver(IterativeSolver):
     """A subclass writes `estimates` for orthonormal rows and pixels in 0..255, and so serves any full-rank matrix."""
 
-    def prepare(self, operator: BlockOperator) -> None:
+    def prepare(self, operator: Any) -> None:
         super().prepare(operator)
-        self.sensing = whitened_sensing(operator)
+        fourier = isinstance(operator, FourierOperator)
+        self.sensing: Any = FourierSensing(operator) if fourier else whitened_sensing(operator)
 
     @abstractmethod
     def estimates(self, y: Array) -> Iterator[Array]: ...
@@ -111,4 +137,6 @@ class ClassicalSolver(IterativeSolver):
                 f"Expected measurements of shape {self.operator.measurement_shape}, not {measurements.shape}."
             )
         with threads.limit(1):  # BLAS's threads would go on spinning against the solver's own
-            return (self.operator.whiten(measurements) * PEAK).astype(np.float32)
+            fourier = isinstance(self.operator, FourierOperator)
+            y: Array = (self.operator.least_norm if fourier else self.operator.whiten)(measurements) * PEAK
+        return y.astype(np.float32)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bcsbench.arrays import Array
+from bcsbench.operators import BlockOperator, FourierOperator
 from bcsbench.parameters import parameter
 
 from .kernels.variation import add_adjoint, ascend, relax
@@ -22,6 +23,8 @@ _RELAXATION = 1.85
 @dataclass
 class Tv(ClassicalSolver):
     """Whole-image total variation: TVAL3's problem, by a primal-dual method."""
+
+    operators = (BlockOperator, FourierOperator)
 
     isotropic: bool = parameter(True, "false penalises the two directions separately")
     iterations: int = parameter(40, "primal-dual steps", ge=1)

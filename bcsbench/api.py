@@ -9,22 +9,26 @@ import pandas as pd
 
 from bcsbench.arrays import Array
 from bcsbench.data.datasets import Dataset, Picture
-from bcsbench.data.images import grey_if_equal
+from bcsbench.data.images import checked_pixels
 from bcsbench.errors import InputError
-from bcsbench.files import write_atomically
 from bcsbench.matrix_files import write_matrix
 from bcsbench.operators import NamedMatrix
-from bcsbench.plugins import Solver
 from bcsbench.protocols import get_protocol
+from bcsbench.runs.bench import Bench, Row
+from bcsbench.runs.contenders import SolverArgument
 from bcsbench.runs.experiment import DEFAULT_RATE, load_experiment
 from bcsbench.runs.plan import Plan
 from bcsbench.runs.results import export_results, load_results, to_frame
-from bcsbench.runs.runner import Bench, execute
-from bcsbench.runs.store import Row, open_store
+from bcsbench.runs.runner import begin, execute
+from bcsbench.runs.store import open_store
+from bcsbench.runs.workers import open_workers
 from bcsbench.sources import matrix_source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Watcher = Callable[[Iterable[Row], int], Iterable[Row]]
+"""Passes rows through as they finish, given how many are to come."""
 
 
 def run(config: str | Path | None = None, *, out: str | Path | None = None, **settings: Any) -> pd.DataFrame:
@@ -32,26 +36,29 @@ def run(config: str | Path | None = None, *, out: str | Path | None = None, **se
 
     With `out`, cases are stored in that folder as they finish, and it gets `results.csv` and `report.html`.
     """
-    return run_plan(Plan(load_experiment(config, **settings), Path(out) if out else None))
-
-
-def run_plan(plan: Plan, command: str = "", watch: Callable[[Iterable[Row]], Iterable[Row]] = iter) -> pd.DataFrame:
-    """`run` for a checked plan. `watch` passes the rows through as they finish."""
-    folder = plan.folder
-    with open_store(folder, create=True) as store:
-        try:
-            results = to_frame(watch(execute(plan, store, command)))
-        finally:
-            if folder:
-                export_results(store, folder)
-    if folder:
-        report(folder)
+    results = run_plan(Plan(load_experiment(config, **settings), Path(out) if out else None))
+    if out:
+        report(out, formats=["png"])
     return results
+
+
+def run_plan(plan: Plan, command: str = "", watch: Watcher | None = None) -> pd.DataFrame:
+    """Solve the cases that the plan's folder lacks, and return the rows of all its cases."""
+    with open_workers(plan.experiment) as workers, open_store(plan.folder, create=True) as store:
+        cases = begin(plan, store, command)
+        try:
+            rows = execute(plan, cases, store, workers)
+            for _ in watch(rows, len(cases)) if watch else rows:
+                pass
+        finally:
+            if plan.folder:
+                export_results(store, plan.folder)
+        return to_frame(store.row(plan.labels(case), case.key) for case in plan)
 
 
 def simulate(
     image: Array,
-    solver: str | Solver,
+    solver: SolverArgument,
     matrix: str | Path | NamedMatrix = "gaussian",
     rate: float | None = None,
     **settings: Any,
@@ -60,32 +67,37 @@ def simulate(
 
     `settings` are `run`'s, with one value each: `noise`, `seeds`, `block`, `protocol`, `threads` and `device`.
     """
-    pixels = np.asarray(image)
-    if pixels.dtype.kind != "f" or pixels.shape[2:] not in ((), (3,)) or pixels.ndim < 2 or not pixels.size:
-        raise InputError(f"The image must be H×W or H×W×3 floats, not {pixels.dtype} of shape {pixels.shape}.")
-    if not (pixels.min() >= 0 and pixels.max() <= 1):
-        raise InputError(f"The image spans {pixels.min():g} to {pixels.max():g}. Scale it to [0, 1].")
-    dataset = Dataset("array", (Picture("array", lambda: grey_if_equal(pixels.astype(np.float64))),), "array")
+    pixels = checked_pixels(np.asarray(image))
+    dataset = Dataset("array", (Picture("array", lambda: pixels),), "array")
     plan = Plan(load_experiment(datasets=dataset, solvers=solver, matrices=matrix, rates=rate, **settings))
     if len(plan) > 1:
         raise InputError("`simulate` makes one case. Give each setting one value, or use `run`.")
-    return Bench(plan, plan.groups[0]).solve(plan.subjects[0])[1]["reconstruction"]
+    (case,) = plan
+    sensor = plan.sensor(case.group.pairing, case.seed, case.subject.shape)
+    return Bench().solve(case.group.pairing.contender.solver, sensor, plan.task(case))[1][1]
 
 
-def report(folder: str | Path) -> Path:
-    """Write `report.html`, `summary.csv` and the charts from a folder's stored results."""
-    from bcsbench.reports.page import write_report
+def report(*folders: str | Path, out: str | Path | None = None, formats: Iterable[str] = ("png", "svg", "pdf")) -> Path:
+    """Write tables, plots and `report.html` from stored results. Several folders are merged into `out`."""
+    from bcsbench.reports.collected import collect
+    from bcsbench.reports.outputs import write_report
 
-    return write_report(Path(folder))
+    return write_report(collect([*map(Path, folders)]), Path(out) if out else None, formats)
 
 
-def plot(kind: str, results: str | Path | pd.DataFrame, out: str | Path | None = None) -> "Figure":
-    """A `timing` or `convergence` chart of a folder or of `run`'s rows, saved as PNG, SVG or PDF if `out` is given."""
-    from bcsbench.reports import plots
+def plot(
+    kind: str, results: str | Path | pd.DataFrame, out: str | Path | None = None, *, image: str | None = None
+) -> "Figure":
+    """A chart of a folder or of `run`'s rows, saved as PNG, SVG or PDF if `out` is given.
 
-    figure = plots.draw(kind, results if isinstance(results, pd.DataFrame) else load_results(results))
+    `image` keeps that image's cases alone. A `gallery` needs the folder, which holds the pictures.
+    """
+    from bcsbench.reports import collected, plots, style
+
+    rows = results if isinstance(results, pd.DataFrame) else collected.located(load_results(results), Path(results))
+    figure = plots.draw(kind, rows, image)
     if out:
-        write_atomically(Path(out), plots.render(figure, Path(out).suffix.lower().removeprefix(".")))
+        style.save(figure, Path(out))
     return figure
 
 
@@ -104,8 +116,7 @@ def export_lsm(
 ) -> Array:
     """The m×B² matrix of a network, a weights file or any other MATRIX, written to `out` as .npy, .npz or .mat."""
     origin = matrix_source(source)
-    asked = (origin.fixed_rate or DEFAULT_RATE) if rate is None else rate
-    matrix = origin.matrix_for(asked, get_protocol("default").block, 0)
+    matrix = origin.matrix(origin.rate_for(rate, DEFAULT_RATE), get_protocol("default").block, 0)
     if out:
         write_matrix(matrix.given, Path(out), overwrite=overwrite)
     return matrix.given.copy()

@@ -1,4 +1,4 @@
-"""What is installed: solvers, matrices, denoisers, datasets, protocols and weights."""
+"""What is installed: solvers, matrices, masks, denoisers, datasets, protocols and weights."""
 
 import inspect
 from dataclasses import MISSING, fields
@@ -10,13 +10,13 @@ from bcsbench.data.datasets import NAMED_SETS
 from bcsbench.errors import InputError
 from bcsbench.networks.solver import NetworkSolver
 from bcsbench.protocols import PROTOCOLS
-from bcsbench.registry import DENOISERS, MATRICES, SOLVERS, Registry
+from bcsbench.registry import DENOISERS, MASKS, MATRICES, SOLVERS, Registry
 
 
 def list_available() -> pd.DataFrame:
     """A row for each name, with its kind, description and parameters (name → default and help)."""
-    rows = [_plugin(registry, name) for registry in (SOLVERS, MATRICES, DENOISERS) for name in registry.names()]
-    rows.sort(key=lambda row: ("solver", "network", "matrix", "denoiser").index(row[0]))
+    rows = [_plugin(registry, name) for registry in (SOLVERS, MATRICES, MASKS, DENOISERS) for name in registry.names()]
+    rows.sort(key=lambda row: ("solver", "network", "matrix", "mask", "denoiser").index(row[0]))
     rows += [("dataset", name, named.description, {}) for name, named in NAMED_SETS.items()]
     rows += [("protocol", name, protocol.description, {}) for name, protocol in PROTOCOLS.items()]
     return pd.DataFrame(rows, columns=["kind", "name", "description", "parameters"])

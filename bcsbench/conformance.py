@@ -20,7 +20,7 @@ from bcsbench.operators import BlockOperator, SensingMatrix
 from bcsbench.plugins import Solver
 from bcsbench.protocols import PROTOCOLS, measure
 from bcsbench.registry import MATRICES, SOLVERS
-from bcsbench.runs.runner import checked
+from bcsbench.runs.bench import checked
 from bcsbench.sources import matrix_source
 
 MOST_BELOW_GAUSSIAN = 4.0
@@ -46,7 +46,7 @@ def prepared(
     if (own := solver.own_matrix(rate)) and (family, block) != ("gaussian", 32):
         raise Declined(f"{name} brings its own matrix")
     operator = BlockOperator(own.matrix if own else family_matrix(family, rate, block), image.shape, noise=noise)
-    solver.check(operator)
+    solver.admit(operator)
     solver.prepare(operator)
     return solver, operator, measure(operator, image)
 

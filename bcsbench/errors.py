@@ -1,6 +1,7 @@
-"""The two ways in which work is refused."""
+"""The ways in which work is refused."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,19 @@ class InputError(ValueError):
 
 class Declined(InputError):
     """A plug-in cannot handle this case. In a run the case is `skipped`, with this message as its detail."""
+
+
+class NothingToRun(InputError):
+    """Every case of a run was declined."""
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Say which file or plug-in the refusals inside are about."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{subject}: {error}") from None
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

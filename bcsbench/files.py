@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,14 @@ def write_atomically(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Make room or choose another place.") from None
+
+
+def check_output(path: Path, suffixes: Collection[str], *, overwrite: bool) -> None:
+    """Refuse, before the work, an output of the wrong kind or one that would replace a file."""
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"Cannot write {path}. Give a file's name that ends in {', '.join(suffixes)}.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or add --force to replace it.")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,28 +1,42 @@
-"""Matrices in `.npy`, `.npz`, `.mat` and PyTorch files.
+"""Matrices and MRI masks in files.
 
 A block flattens row by row in NumPy's and PyTorch's files. MATLAB's block-sensing code goes column by column, so
 `.mat` files are written that way; they and `.npz` files record their order.
 """
 
-from io import BytesIO
+from dataclasses import dataclass
 from math import isqrt
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bcsbench.arrays import Array
-from bcsbench.errors import InputError
-from bcsbench.files import write_atomically
-from bcsbench.operators import SensingMatrix
+from bcsbench.data import images
+from bcsbench.data.array_files import WRITTEN, choose, read_variables, write_variables
+from bcsbench.errors import InputError, about
+from bcsbench.operators import Mask, SensingMatrix, Sensor
+from bcsbench.parameters import Parameters, parameter
 
 Order = Literal["row", "column"]
 
 FORMAT_VERSION = 1
-WRITTEN = (".npy", ".npz", ".mat")
-_TORCH = (".pth", ".pt", ".pkl")
-_READ = (*WRITTEN, *_TORCH)
-_MATRIX_KEYS = ("phi", "sampling.weight")
+_MATRIX_KEYS, _MASK_KEYS = ("phi", "sampling.weight"), ("mask", "mask_matrix")
+
+
+@dataclass
+class MatrixOptions(Parameters):
+    """What may follow a file's name in brackets."""
+
+    order: Order | None = parameter(None, "how a block is flattened")
+    key: str | None = parameter(None, "the variable to read")
+    kind: Literal["matrix", "mask"] | None = parameter(None, "what an array of zeros and ones is")
+    dc: Literal["corner", "centre"] | None = parameter(None, "where a mask has frequency zero")
+
+
+class MatrixFile(NamedTuple):
+    sensor: Sensor
+    order_is_stated: bool
 
 
 def write_matrix(matrix: Array, path: Path, *, overwrite: bool = False) -> None:
@@ -31,33 +45,31 @@ def write_matrix(matrix: Array, path: Path, *, overwrite: bool = False) -> None:
         raise InputError(f"Cannot write a matrix as {path.name}. End the name in {', '.join(WRITTEN)}.")
     if path.exists() and not overwrite and not _holds(path, matrix):
         raise InputError(f"{path} exists and holds something else. Choose another name, or add --force to replace it.")
-    buffer = BytesIO()
-    facts: dict[str, Any] = {"block": isqrt(matrix.shape[1]), "format_version": FORMAT_VERSION}
-    if suffix == ".npy":
-        np.save(buffer, matrix)
-    elif suffix == ".npz":
-        np.savez(buffer, phi=matrix, order="row", **facts)
-    else:
-        from scipy.io import savemat
-
-        savemat(buffer, {"phi": _other_order(matrix), "order": "column", **facts})
-    write_atomically(path, buffer.getvalue())
+    phi, order = (other_order(matrix), "column") if suffix == ".mat" else (matrix, "row")
+    write_variables(path, {"phi": phi, "order": order, "block": isqrt(phi.shape[1]), "format_version": FORMAT_VERSION})
 
 
-def read_matrix(path: Path, order: Order | None = None) -> SensingMatrix:
-    """The matrix in a file, which may be stored transposed. `order` overrides what the file records."""
-    variables = _variables(path)
-    try:
+def read_matrix(path: Path, options: MatrixOptions | None = None) -> MatrixFile:
+    """The matrix in a file, which may be stored transposed, or the mask. `options` override what the file records."""
+    options = options or MatrixOptions()
+    is_picture = path.suffix.lower() in images.PICTURES
+    variables = {"mask": images.read_image(path)} if is_picture else read_variables(path)
+    with about(path):
         if not np.array_equal(variables.get("format_version", FORMAT_VERSION), FORMAT_VERSION):
             raise InputError("Its format_version is from a newer release. Upgrade bcsbench.")
-        values = _the_matrix(variables)
+        key, values = choose(variables, _MATRIX_KEYS + _MASK_KEYS, options.key)
+        values = np.atleast_2d(values)
+        if (options.kind or _kind(values, key, path.stem)) == "mask":
+            return MatrixFile(_with_dc_at_the_corner(Mask(values), options.dc), True)
+        if values.ndim == 3 and values.shape[0] == values.shape[1] != values.shape[2]:
+            values = np.moveaxis(values, 2, 0)
+        if values.ndim == 3 and values.shape[1] == values.shape[2]:  # a stack of patterns has no order to get wrong
+            return MatrixFile(SensingMatrix(values.reshape(len(values), -1)), True)
         matrix = SensingMatrix(values.T if values.shape[0] > values.shape[1] else values)
-        recorded = order or str(variables.get("order", "row"))
-        if recorded not in ("row", "column"):
-            raise InputError(f"Its order is '{recorded}'. Add [order=row] or [order=column] to the file's name.")
-        return SensingMatrix(_other_order(matrix.given)) if recorded == "column" else matrix
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        order = options.order or str(variables.get("order", ""))
+        if order not in ("row", "column", ""):
+            raise InputError(f"Its order is '{order}'. Add [order=row] or [order=column] to the file's name.")
+        return MatrixFile(SensingMatrix(other_order(matrix.given)) if order == "column" else matrix, bool(order))
 
 
 def is_weights(path: Path) -> bool:
@@ -68,48 +80,41 @@ def is_weights(path: Path) -> bool:
         return file.read(10)[8:] == b'{"' or path.suffix.lower() == ".safetensors"
 
 
-def _holds(path: Path, matrix: Array) -> bool:
-    try:
-        return np.array_equal(read_matrix(path).given, matrix)
-    except InputError:
-        return False
-
-
-def _other_order(matrix: Array) -> Array:
+def other_order(matrix: Array) -> Array:
+    """The matrix for blocks flattened the other way."""
     block = isqrt(matrix.shape[1])
     return matrix.reshape(-1, block, block).swapaxes(1, 2).reshape(matrix.shape)
 
 
-def _variables(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"The matrix file {path} does not exist.")
-    suffix = path.suffix.lower()
-    if suffix not in _READ:
-        raise InputError(f"Cannot read a matrix from {path.name}. Save it as one of {', '.join(WRITTEN)}.")
+def _holds(path: Path, matrix: Array) -> bool:
     try:
-        if suffix == ".mat":
-            from pymatreader import read_mat
-
-            return dict(read_mat(path))
-        if suffix in _TORCH:
-            from bcsbench.networks.weights import read_state_dict
-
-            # A sampling convolution's filters are the matrix's rows.
-            return {key: value.flatten(1).numpy() for key, value in read_state_dict(path).items() if value.ndim > 1}
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"phi": loaded}
-        with loaded:
-            return dict(loaded)
-    except Exception as error:  # each library has its own errors for a damaged file
-        raise InputError(f"Cannot read {path} as a {suffix} file of numbers ({type(error).__name__}).") from error
+        held = read_matrix(path, MatrixOptions(kind="matrix")).sensor
+    except InputError:
+        return False
+    return isinstance(held, SensingMatrix) and np.array_equal(held.given, matrix)
 
 
-def _the_matrix(variables: dict[str, Any]) -> Array:
-    arrays = {key: value.toarray() if hasattr(value, "toarray") else value for key, value in variables.items()}
-    candidates = [key for key in arrays if key.lower() in _MATRIX_KEYS] or [
-        key for key, value in arrays.items() if isinstance(value, np.ndarray) and value.ndim == 2 and value.size > 1
-    ]
-    if len(candidates) != 1:
-        raise InputError(f"It has {len(candidates)} 2-D arrays ({', '.join(candidates)}). Name the matrix 'phi'.")
-    return np.atleast_2d(arrays[candidates[0]])
+def _kind(values: Array, key: str, stem: str) -> str:
+    """A wide array of B² columns is a matrix whatever it is called, since cameras' patterns are called masks too."""
+    short, long = min(values.shape), max(values.shape)
+    if key.lower() in _MATRIX_KEYS or values.ndim != 2 or (isqrt(long) ** 2 == long and 2 * short <= long):
+        return "matrix"
+    if key.lower() in _MASK_KEYS or not np.isin(values, (0, 1)).all():
+        return "mask" if key.lower() in _MASK_KEYS else "matrix"
+    if "mask" in f"{key} {stem}".lower():
+        return "mask"
+    raise InputError(
+        "Its zeros and ones could be a matrix or an MRI mask. Add [kind=matrix] or [kind=mask] to its name."
+    )
+
+
+def _with_dc_at_the_corner(mask: Mask, dc: str | None) -> Mask:
+    shifted = np.fft.ifftshift(mask.values)
+    if dc is None:
+        # Masks are densest around DC.
+        near = np.hypot(np.fft.fftfreq(len(shifted))[:, None], np.fft.fftfreq(shifted.shape[1])) < 0.1
+        corner, centre = mask.values[near].mean(), shifted[near].mean()
+        if abs(corner - centre) < 0.15 * max(corner, centre) and not np.array_equal(shifted, mask.values):
+            raise InputError("The mask does not show where its DC is. Add [dc=corner] or [dc=centre] to its name.")
+        dc = "corner" if corner > centre else "centre"
+    return mask if dc == "corner" else Mask(shifted)

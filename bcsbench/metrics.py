@@ -10,6 +10,7 @@ from bcsbench.errors import InputError, unknown
 
 SsimWindow = Literal["gaussian", "uniform"]
 
+_STRIP_PIXELS = 1 << 19
 EXACT_PSNR = 100.0
 """The score of an exact result, and the highest there is: infinity would swallow every mean that it entered."""
 
@@ -30,12 +31,20 @@ def ssim(original: Array, estimate: Array, window: SsimWindow = "gaussian") -> f
         raise unknown("window", window, get_args(SsimWindow))
     gaussian = window == "gaussian"
     margins = [(0, max(0, (11 if gaussian else 7) - side)) for side in original.shape]
-    pair = (np.pad(image.astype(np.float64), margins, mode="symmetric") for image in (original, estimate))
-    return float(
-        structural_similarity(
-            *pair, data_range=1.0, gaussian_weights=gaussian, sigma=1.5, use_sample_covariance=not gaussian
+    if any(after for _, after in margins):
+        original, estimate = (np.pad(image, margins, mode="symmetric") for image in (original, estimate))
+    # Overlapping strips give the same mean as the whole image, which would take a dozen times its own memory.
+    overlap, step = 10 if gaussian else 6, max(64, _STRIP_PIXELS // original.shape[1])
+    scores, heights = [], []
+    for top in range(0, len(original) - overlap, step):
+        pair = [image[top : top + step + overlap].astype(np.float64) for image in (original, estimate)]
+        heights.append(len(pair[0]) - overlap)
+        scores.append(
+            structural_similarity(
+                *pair, data_range=1.0, gaussian_weights=gaussian, sigma=1.5, use_sample_covariance=not gaussian
+            )
         )
-    )
+    return float(np.average(scores, weights=heights))
 
 
 def _check(original: Array, estimate: Array) -> None:

@@ -8,13 +8,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from bcsbench.arrays import Array
-from bcsbench.operators import BlockOperator, NamedMatrix
+from bcsbench.errors import Declined
+from bcsbench.operators import BlockOperator, NamedMatrix, Operator
 from bcsbench.parameters import Parameters
 
 
 @dataclass
 class Solver(Parameters, ABC):
     """Recovers an image from its measurements. Pixels are floats in [0, 1]; the harness crops and clips."""
+
+    operators: ClassVar[tuple[type[Operator], ...]] = (BlockOperator,)
+    """The kinds of measurement that it handles. The harness declines the others for it."""
 
     device: str = field(default="cpu", init=False, repr=False, compare=False)
     """The PyTorch device that the run asks for, set before `prepare`. Solvers on arrays ignore it."""
@@ -31,10 +35,18 @@ class Solver(Parameters, ABC):
         """The rate that this solver's parameters tie it to, as a weights file does."""
         return None
 
-    def check(self, operator: BlockOperator) -> None:
+    def admit(self, operator: Operator) -> None:
+        """What the harness asks: `check`, for an operator of a kind that the solver handles."""
+        if not isinstance(operator, self.operators):
+            blocks = isinstance(operator, BlockOperator)
+            raise Declined("the solver is for MRI masks only" if blocks else "the solver is for block sensing only")
+        self.check(operator)
+
+    # An operator's type is `Any` here, so that each solver can name the kinds that it handles.
+    def check(self, operator: Any) -> None:
         """Raise `Declined` for a case that cannot run. It is asked before a run starts, so it must be quick."""
 
-    def prepare(self, operator: BlockOperator) -> None:
+    def prepare(self, operator: Any) -> None:
         """Untimed set-up that depends on the operator alone. Any number of `solve` calls may follow."""
         self.operator = operator
 
@@ -50,7 +62,7 @@ class Solver(Parameters, ABC):
         """Load kernels and fill caches, so that the first timed `solve` is as fast as later ones."""
         self.solve(measurements)
 
-    def describe(self, operator: BlockOperator) -> dict[str, Any]:
+    def describe(self, operator: Any) -> dict[str, Any]:
         """Facts beyond code and parameters that decide the result, such as weights. They join a case's key."""
         return {}
 
@@ -69,13 +81,15 @@ class IterativeSolver(Solver):
 
     def warm_up(self, measurements: Array) -> None:
         """Solve a corner of the image, once: that loads the same kernels as the whole would."""
-        if not self._warm:
+        if not self._warm and not isinstance(self.operator, BlockOperator):
+            self.solve(measurements)
+        elif not self._warm:
             twin, corner, block = copy(self), measurements[:2, :2].copy(), self.operator.block
             twin.prepare(
                 replace(self.operator, image_shape=(len(corner) * block, len(corner[0]) * block), padding="reflect")
             )
             twin.solve(corner)
-            self._warm = True
+        self._warm = True
 
 
 @dataclass
@@ -90,6 +104,15 @@ class MatrixFamily(Parameters, ABC):
     @abstractmethod
     def make(self, rows: int, block: int, seed: int) -> Array:
         """A rows×block² matrix, or `Declined`. A random family's rows are nested across `rows` for one seed."""
+
+
+@dataclass
+class MaskFamily(Parameters, ABC):
+    """Makes sampling patterns for MRI."""
+
+    @abstractmethod
+    def make(self, shape: tuple[int, int], rate: float, seed: int) -> Array:
+        """True where a frequency is sampled, with DC at [0, 0]; or `Declined`."""
 
 
 @dataclass

@@ -8,7 +8,8 @@ from pydantic import InstanceOf
 
 from bcsbench.arrays import Array
 from bcsbench.data.statistics import expected_error
-from bcsbench.operators import BlockOperator, NamedMatrix
+from bcsbench.errors import Declined
+from bcsbench.operators import BlockOperator, NamedMatrix, Operator
 from bcsbench.plugins import Denoiser, Solver
 
 _SHARE_OF_ERROR = 0.5
@@ -28,21 +29,23 @@ class PostFiltered(Solver):
     def own_rate(self) -> float | None:
         return self.solver.own_rate()
 
-    def check(self, operator: BlockOperator) -> None:
-        self.solver.check(operator)
+    def admit(self, operator: Operator) -> None:
+        self.solver.admit(operator)
+        if not (isinstance(operator, BlockOperator) or self.post_sigma):
+            raise Declined("a post-filter for MRI needs its strength, post_sigma")
         self.post.check()
 
-    def describe(self, operator: BlockOperator) -> dict[str, Any]:
+    def describe(self, operator: Operator) -> dict[str, Any]:
         return self.solver.describe(operator)
 
-    def prepare(self, operator: BlockOperator) -> None:
+    def prepare(self, operator: Operator) -> None:
         super().prepare(operator)
         self.solver.device = self.device
         self.solver.prepare(operator)
 
     def warm_up(self, measurements: Array) -> None:
         self.solver.warm_up(measurements)
-        self.post.denoise(self.operator.adjoint(measurements[:1, :1]), 0.1)
+        self.post.denoise(self.operator.adjoint(measurements)[:32, :32], 0.1)
 
     def solve(self, measurements: Array) -> Array:
         return self._filter(self.solver.solve(measurements), measurements)
@@ -53,6 +56,7 @@ class PostFiltered(Solver):
         yield self._filter(estimate, measurements)
 
     def _filter(self, estimate: Array, measurements: Array) -> Array:
-        matrix, noise = self.operator.matrix.values, self.operator.noise_covariance
-        sigma = self.post_sigma or _SHARE_OF_ERROR * expected_error(matrix, measurements, noise)
-        return self.post.denoise(estimate, sigma)
+        if self.post_sigma:
+            return self.post.denoise(estimate, self.post_sigma)
+        error = expected_error(self.operator.matrix.values, measurements, self.operator.noise_covariance)
+        return self.post.denoise(estimate, _SHARE_OF_ERROR * error)

@@ -7,7 +7,7 @@ import numpy as np
 from bcsbench import metrics
 from bcsbench.arrays import Array, digest
 from bcsbench.errors import Declined, unknown
-from bcsbench.operators import BlockOperator, SensingMatrix
+from bcsbench.operators import BlockOperator, FourierOperator, Mask, Operator, Sensor
 from bcsbench.operators.geometry import Padding
 
 
@@ -36,7 +36,7 @@ class Protocol:
 
     def scored_shape(self, shape: tuple[int, int], block: int) -> tuple[int, int]:
         """The shape of `original` for an image of this shape."""
-        if not self.crops:
+        if not (self.crops and block):
             return shape
         short, long = sorted(side - side % block for side in shape)
         if short == 0:
@@ -46,12 +46,14 @@ class Protocol:
     def original(self, grey: Array, block: int) -> Array:
         """The image that is measured and scored against."""
         height, width = self.scored_shape(grey.shape, block)
-        if self.crops and grey.shape[0] // block > grey.shape[1] // block:
+        if self.crops and block and grey.shape[0] // block > grey.shape[1] // block:
             grey = grey.T
         return np.ascontiguousarray(grey[:height, :width])
 
-    def operator(self, matrix: SensingMatrix, shape: tuple[int, int], noise: float = 0.0) -> BlockOperator:
-        return BlockOperator(matrix, self.scored_shape(shape, matrix.block), self.padding, noise)
+    def operator(self, sensor: Sensor, shape: tuple[int, int], noise: float = 0.0) -> Operator:
+        if isinstance(sensor, Mask):
+            return FourierOperator(sensor, noise)
+        return BlockOperator(sensor, self.scored_shape(shape, sensor.block), self.padding, noise)
 
     def finish(self, estimate: Array) -> Array:
         """A cropped estimate as it is scored."""
@@ -91,13 +93,10 @@ def get_protocol(name: str) -> Protocol:
     return PROTOCOLS[name.lower()]
 
 
-def measure(operator: BlockOperator, original: Array, seed: int = 0) -> Array:
+def measure(operator: Operator, original: Array, seed: int = 0) -> Array:
     """Noisy measurements of an unpadded image. The noise depends on the seed and the image's pixels alone."""
     clean = operator.forward(operator.pad(original))
     if operator.noise == 0:
         return clean
-    generator = np.random.default_rng([seed, int(digest(original), 16)])
-    # Drawn measurement by measurement, so that a lower rate's noise is a prefix of a higher rate's.
-    draws = generator.standard_normal((operator.rows, *clean.shape[:2]))
-    noisy: Array = clean + operator.noise * np.moveaxis(draws, 0, -1)
+    noisy: Array = clean + operator.draw_noise(np.random.default_rng([seed, int(digest(original), 16)]))
     return noisy

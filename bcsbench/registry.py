@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from bcsbench.errors import InputError, unknown
+from bcsbench.errors import InputError, about, unknown
+from bcsbench.functions import FunctionFamily, FunctionSolver, Wrapper, wrap
 from bcsbench.parameters import Parameters
-from bcsbench.plugins import Denoiser, MatrixFamily, Solver
-from bcsbench.specs import Spec
+from bcsbench.plugins import Denoiser, MaskFamily, MatrixFamily, Solver
+from bcsbench.scripts import load_object
+from bcsbench.specs import Spec, names_a_script
 
 Plugin = TypeVar("Plugin", bound=Parameters)
 
@@ -18,18 +20,17 @@ class Registry(Generic[Plugin]):
     kind: str
     group: str
     interface: type[Plugin]
+    wrapper: type[Wrapper] | None = None
+    """What makes a plain function such a plug-in."""
 
     def names(self) -> list[str]:
         return sorted(_entry_points(self.group))
 
     def load(self, name: str) -> type[Plugin]:
-        entries = _entry_points(self.group)
-        if name not in entries:
-            raise unknown(self.kind, name, entries)
-        try:
-            plugin = entries[name].load()
-        except Exception as error:  # one broken plug-in must not take `list` down with it
-            raise InputError(f"The {self.kind} '{name}' failed to load ({error!r}). Mend its package.") from error
+        """The class of a registered name, or of `path/to/file.py:name`."""
+        plugin = load_object(name) if names_a_script(name) else self._installed(name)
+        if self.wrapper and callable(plugin) and not isinstance(plugin, type):
+            return wrap(self.wrapper, plugin)
         if not (isinstance(plugin, type) and issubclass(plugin, self.interface)):
             raise InputError(f"The {self.kind} '{name}' must be a subclass of bcsbench.{self.interface.__name__}.")
         if missing := sorted(getattr(plugin, "__abstractmethods__", ())):
@@ -38,10 +39,17 @@ class Registry(Generic[Plugin]):
 
     def create(self, spec: Spec) -> Plugin:
         plugin = self.load(spec.name)
-        try:
+        with about(f"In {spec}"):
             return plugin.from_options(spec.options)
-        except InputError as error:
-            raise InputError(f"In {spec}: {error}") from None
+
+    def _installed(self, name: str) -> Any:
+        entries = _entry_points(self.group)
+        if name not in entries:
+            raise unknown(self.kind, name, entries)
+        try:
+            return entries[name].load()
+        except Exception as error:  # one broken plug-in must not take `list` down with it
+            raise InputError(f"The {self.kind} '{name}' failed to load ({error!r}). Mend its package.") from error
 
 
 @cache
@@ -49,6 +57,7 @@ def _entry_points(group: str) -> dict[str, EntryPoint]:
     return {entry.name.lower(): entry for entry in entry_points(group=group)}
 
 
-SOLVERS = Registry("solver", "bcsbench.solvers", Solver)  # type: ignore[type-abstract]
-MATRICES = Registry("matrix", "bcsbench.matrices", MatrixFamily)  # type: ignore[type-abstract]
+SOLVERS = Registry("solver", "bcsbench.solvers", Solver, FunctionSolver)  # type: ignore[type-abstract]
+MATRICES = Registry("matrix", "bcsbench.matrices", MatrixFamily, FunctionFamily)  # type: ignore[type-abstract]
+MASKS = Registry("mask", "bcsbench.masks", MaskFamily)  # type: ignore[type-abstract]
 DENOISERS = Registry("denoiser", "bcsbench.denoisers", Denoiser)  # type: ignore[type-abstract]

@@ -1,7 +1,6 @@
 """Paths in a config or recipe file are relative to that file. Registered names win over files of the same name."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from bcsbench.data.datasets import set_name
 from bcsbench.files import read_toml, user_path
 from bcsbench.parameters import as_list
 from bcsbench.sources import names_a_file
-from bcsbench.specs import Spec
+from bcsbench.specs import Spec, names_a_script, split_options
 
 
 def read_settings(file: Path) -> dict[str, Any]:
@@ -19,20 +18,21 @@ def read_settings(file: Path) -> dict[str, Any]:
         path = os.path.normpath(file.parent / user_path(text))
         return f".{os.sep}{path}" if set_name(path) else path
 
-    def with_weights(text: str) -> str:
+    def plugin(text: str) -> str:
         spec = Spec.parse(text)
         weights = {"weights": located(spec.options["weights"])} if "weights" in spec.options else {}
-        return str(replace(spec, options=spec.options | weights))
+        return str(Spec(located(spec.name) if names_a_script(spec.name) else spec.name, spec.options | weights))
 
     def dataset(text: str) -> str:
         # A mistyped name stays as it is, so that the message can offer the nearest one.
-        return located(text) if not set_name(text) and Path(located(text)).exists() else text
+        return located(text) if not set_name(text) and Path(located(split_options(text)[0])).exists() else text
 
     def matrix(text: str) -> str:
-        return located(text) if names_a_file(text) else with_weights(text)
+        return located(text) if names_a_file(text) else plugin(text)
 
     settings = read_toml(file)
-    rules = {"datasets": dataset, "matrices": matrix, "matrix": matrix, "solvers": with_weights, "start": located}
+    rules = {"datasets": dataset, "matrices": matrix, "matrix": matrix, "start": located}
+    rules |= {"solvers": plugin, "network": plugin}
     for key in settings.keys() & rules:
         values = [rules[key](value) if isinstance(value, str) else value for value in as_list(settings[key])]
         settings[key] = values if isinstance(settings[key], list) else values[0]

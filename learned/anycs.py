@@ -103,14 +103,16 @@ class AnyCs(ShippedNetwork):
     def records(cls) -> list[Record]:
         return [*super().records(), read_record(_MIXED)]
 
-    def own_rate(self) -> None:
-        return None
+    def own_rate(self) -> float | None:
+        return super().own_rate() if self._is_tied() else None
 
-    def own_matrix(self, rate: float) -> None:
-        return None
+    def own_matrix(self, rate: float) -> NamedMatrix | None:
+        return super().own_matrix(rate) if self._is_tied() else None
 
     def trained_matrix(self, rate: float) -> NamedMatrix:
         model = self._own_model()
+        if model.record.fixed_matrix:
+            return super().trained_matrix(rate)
         rows = measurement_count(rate, model.record.block)
         if rows > model.record.rows:
             raise Declined(f"the {self.name} matrix goes up to rate {model.record.rate:g}, not {rate:g}")
@@ -121,10 +123,15 @@ class AnyCs(ShippedNetwork):
         network = Bound(model.network.stages, operator.matrix.values, operator.noise)
         return network, network.conversion
 
+    def _is_tied(self) -> bool:
+        """Whether a user's weights were trained for one fixed matrix."""
+        record = self._own_model().record
+        return bool(record.fixed_matrix) and not record.architecture.get("mixed")
+
     def _own_model(self) -> Model:
         return self.load(self.weights) if self.weights else self.ready_model(max(self.rates()))
 
-    def _model_for(self, operator: BlockOperator) -> Model:
+    def block_model(self, operator: BlockOperator) -> Model:
         own = self._own_model()
         return own if self.weights or _spans_leading_rows(operator.matrix, own.matrix) else self.load(_MIXED)
 

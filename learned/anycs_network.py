@@ -65,7 +65,10 @@ class ConditionedBlock(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.first, self.second = convolution(channels, channels, bias=False), convolution(channels, channels, scale=0.3)
+        self.first, self.second = (
+            convolution(channels, channels, bias=False),
+            convolution(channels, channels, scale=0.3),
+        )
         self.biases = _small_linear(_CONDITIONS, channels)
 
     def forward(self, features: Tensor, conditions: Tensor) -> Tensor:

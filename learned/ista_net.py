@@ -4,10 +4,12 @@ Each phase takes a gradient step r = x − ρΦᵀ(Φx − y) and then G(soft(F(
 inverse of F. By default they run their authors' released weights, which are downloaded on first use.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -19,14 +21,17 @@ from bcsbench.errors import Declined
 from bcsbench.networks.inference import sizes
 from bcsbench.networks.layers import convolution, each_block
 from bcsbench.networks.network import Network, build, squared_error
-from bcsbench.networks.sampling import BinarySampling, LinearDecoder, Sampling
-from bcsbench.networks.solver import Model, NetworkSolver
+from bcsbench.networks.sampling import BinarySampling, FourierSampling, LinearDecoder, Sampling
+from bcsbench.networks.solver import MRI, Model, NetworkSolver
 from bcsbench.networks.weights import Record, read_state_dict
+from bcsbench.operators import BlockOperator, FourierOperator, Operator
 
 from .winograd import Chain
 
 CHECKPOINTS = Collection(Path(__file__).with_name("manifest.json"), "BCSBENCH_CHECKPOINTS")
 _RELEASED_ROWS = {0.01: 10, 0.04: 43, 0.1: 109, 0.25: 272, 0.3: 327}
+_MRI_RATES = (0.1, 0.2, 0.3, 0.4, 0.5)
+_RELEASE = {"data": "the authors' release"}
 
 Variant = Literal["basic", "plus", "opine"]
 
@@ -86,7 +91,8 @@ class IstaNetwork(Network):
 
     def __init__(self, sampling: Sampling, phases: PositiveInt = 9) -> None:
         super().__init__(sampling)
-        self.initial = None if self.variant == "opine" else LinearDecoder(sampling)
+        self.whole_image = self.variant == "opine" or isinstance(sampling, FourierSampling)
+        self.initial = None if self.whole_image else LinearDecoder(sampling)
         self.phases = nn.ModuleList(Phase(self.variant) for _ in range(phases))
 
     def forward(self, measurements: Tensor, asymmetries: list[Tensor] | None = None) -> Tensor:
@@ -95,7 +101,7 @@ class IstaNetwork(Network):
             assert isinstance(phase, Phase)
             image = image - phase.step * self.sampling.adjoint(self.sampling(image) - measurements)
             proximal = partial(phase, asymmetries=asymmetries)
-            image = proximal(image) if self.variant == "opine" else each_block(proximal, image, self.sampling.block)
+            image = proximal(image) if self.whole_image else each_block(proximal, image, self.sampling.block)
         return image
 
     def objective(self, images: Tensor) -> Tensor:
@@ -121,6 +127,9 @@ class IstaNet(NetworkSolver):
     block = 33
     recipe: ClassVar = {"crop": 33, "batch": 16}
 
+    # These go with the solver to other machines, which may have no way to download them.
+    _models: dict[tuple[bool, float], Model] = field(default_factory=dict, init=False, repr=False, compare=False)
+
     @classmethod
     def rates(cls) -> list[float]:
         return [rate for rate in _RELEASED_ROWS if rate < 0.3 or cls.network.variant != "opine"]
@@ -131,10 +140,15 @@ class IstaNet(NetworkSolver):
 
     @classmethod
     def ready_model(cls, rate: float) -> Model:
-        try:
+        with _declined_offline(cls):
             return _released(cls, rate)
-        except DownloadError as error:
-            raise Declined(f"{cls.name} needs its authors' weights. {error}") from None
+
+    def model_for(self, operator: Operator) -> Model:
+        is_block = isinstance(operator, BlockOperator)
+        kept = self._models.get(key := (is_block, operator.rate))
+        if kept is None or (isinstance(operator, BlockOperator) and kept.matrix.digest != operator.matrix.digest):
+            kept = self._models[key] = super().model_for(operator)
+        return kept
 
 
 @dataclass
@@ -143,6 +157,18 @@ class IstaNetPlus(IstaNet):
 
     name = "ista-net-plus"
     network = IstaPlusNetwork
+    operators = (BlockOperator, FourierOperator)
+
+    @classmethod
+    def records(cls) -> list[Record]:
+        return [*super().records(), *map(_mri_record, _MRI_RATES)]
+
+    def mri_model(self, rate: float) -> Model:
+        nearest = min(_MRI_RATES, key=lambda ready: abs(ready - rate))
+        if abs(nearest - rate) > 0.03:
+            raise Declined(f"{self.name} has MRI weights for rates {', '.join(map(str, _MRI_RATES))} only")
+        with _declined_offline(type(self)):
+            return _released_mri(nearest)
 
 
 @dataclass
@@ -187,13 +213,40 @@ def _released(solver: type[IstaNet], rate: float) -> Model:
             "sampling.weight": torch.tensor(read_mat(matrix)["phi"]),
             "initial.weight": torch.tensor(read_mat(start)["Qinit"]),
         }
-    for key, tensor in released.items():
-        _, phase, layer = key.split(".")
-        state[f"phases.{phase}.{_RELEASED_NAMES[layer]}"] = tensor
     sampling = Sampling(state["sampling.weight"].numpy())
     network = build(solver.network, sampling)
-    network.load_state_dict(state)
+    network.load_state_dict(state | _renamed(released))
     return Model(network.eval(), _released_record(solver, rate), file)
+
+
+@cache
+def _released_mri(rate: float) -> Model:
+    (file,) = CHECKPOINTS.fetch("ista-net", [f"mri_plus_{round(rate * 100)}.pkl"])
+    network = build(IstaPlusNetwork, FourierSampling())
+    network.load_state_dict(_renamed(read_state_dict(file)))
+    return Model(network.eval(), _mri_record(rate), file)
+
+
+def _renamed(released: dict[str, Tensor]) -> dict[str, Tensor]:
+    places = {key: key.split(".") for key in released}
+    return {f"phases.{phase}.{_RELEASED_NAMES[layer]}": released[key] for key, (_, phase, layer) in places.items()}
+
+
+@contextmanager
+def _declined_offline(solver: type[IstaNet]) -> Iterator[None]:
+    try:
+        yield
+    except DownloadError as error:
+        raise Declined(f"{solver.name} needs its authors' weights. {error}") from None
+
+
+def _mri_record(rate: float) -> Record:
+    return Record(IstaNetPlus.name, rate, 1, 1, "radial", 0, training=_RELEASE, variant=MRI, **_mri_sizes())
+
+
+@cache
+def _mri_sizes() -> dict[str, Any]:
+    return sizes(build(IstaPlusNetwork, FourierSampling()))
 
 
 @cache
@@ -202,4 +255,4 @@ def _released_record(solver: type[IstaNet], rate: float) -> Record:
     counts = sizes(build(solver.network, Sampling(np.eye(rows, 33**2))))
     if solver.network.variant != "opine":
         counts["parameters"] -= 2 * rows * 33**2  # the matrix and the linear start were given, not learned
-    return Record(solver.name, rate, 33, rows, None, 0, training={"data": "the authors' release"}, **counts)  # type: ignore[arg-type]
+    return Record(solver.name, rate, 33, rows, None, 0, training=_RELEASE, **counts)  # type: ignore[arg-type]

@@ -14,10 +14,14 @@ from torch import Tensor, nn
 
 from bcsbench.networks.layers import ResidualBlock, convolution, full_precision
 from bcsbench.networks.network import Network
-from bcsbench.networks.sampling import BinarySampling, Sampling
+from bcsbench.networks.sampling import BinarySampling, FourierSampling, Sampling
+from bcsbench.operators import BlockOperator, FourierOperator
 
 from .patch_attention import NonLocal
 from .shipped import ShippedNetwork
+
+_MRI_WINDOW = 32
+"""Patches attend within a block. MRI has none, so they attend within squares of this side."""
 
 
 class State(NamedTuple):
@@ -82,7 +86,8 @@ class NlcsNetwork(Network):
         self, sampling: Sampling, phases: PositiveInt = 9, key_stride: PositiveInt = 4, attention: bool = True
     ) -> None:
         super().__init__(sampling)
-        self.phases = nn.ModuleList(Phase(sampling.block, key_stride, attention) for _ in range(phases))
+        window = _MRI_WINDOW if isinstance(sampling, FourierSampling) else sampling.block
+        self.phases = nn.ModuleList(Phase(window, key_stride, attention) for _ in range(phases))
 
     def forward(self, measurements: Tensor) -> Tensor:
         start = self.sampling.adjoint(measurements)
@@ -101,5 +106,6 @@ class NlcsNet(ShippedNetwork):
 
     name = "nlcs-net"
     network = NlcsNetwork
+    operators = (BlockOperator, FourierOperator)
     sampling = BinarySampling
     recipe = {"batch": 4}  # noqa: RUF012

@@ -33,8 +33,10 @@ class NonLocal(nn.Module):
         self.register_buffer("shares", 1 / self.query_pixels.bincount()[:, None, None], persistent=False)
 
     def forward(self, image: Tensor) -> Tensor:
-        features = self.embed(self.lift(image).relu_())
-        return image + self.lower.forward(self._attend(features) if self.attention else features)
+        height, width = image.shape[2:]
+        margins = 0, -width % self.block, 0, -height % self.block
+        features = self.embed(self.lift(nn.functional.pad(image, margins) if any(margins) else image).relu_())
+        return image + self.lower.forward(self._attend(features) if self.attention else features)[..., :height, :width]
 
     def _attend(self, features: Tensor) -> Tensor:
         blocks = to_blocks(features, self.block).permute(4, 0, 2, 3, 1)  # pixels × N × rows × columns × channels

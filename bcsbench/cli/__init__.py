@@ -2,8 +2,21 @@
 
 import sys
 
-from bcsbench.cli.commands import app
+from typer import Typer
+
+from bcsbench.cli import comparing, measuring, training
 from bcsbench.errors import InputError
+
+app = Typer(
+    help="Benchmark block compressive sensing: any sensing matrix against any solver.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in comparing, training, measuring:
+    app.add_typer(module.commands)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Tables and progress in the terminal."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -10,12 +11,14 @@ from rich import box, progress, table
 from rich.console import Console
 from rich.text import Text
 
+from bcsbench.reports.statistics import compare, summarise, with_timing
 from bcsbench.reports.tables import Table, problems, score_tables
-from bcsbench.runs.plan import Plan
-from bcsbench.runs.store import Row
+from bcsbench.runs.bench import Row
 
 if TYPE_CHECKING:
     from bcsbench.training.checkpoint import Progress
+
+_MOST_LINES, _MOST_TABLES, _REDRAW_SECONDS = 300, 40, 0.2
 
 
 def _console() -> Console:
@@ -31,16 +34,22 @@ def show_table(content: Table) -> None:
     grid = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, name in enumerate(content.header):
         grid.add_column(name, justify="left" if index < content.text_columns else "right", overflow="fold")
-    for line in content.lines:
-        grid.add_row(*map(Text, line.cells), style="bold" if line.best else None)
+    for line in content.lines[:_MOST_LINES]:
+        grid.add_row(*(Text(cell.text, ("", "bold", "underline")[cell.rank]) for cell in line))
     console = _console()
     console.print(Text(f"\n{content.title}", "bold"), grid, *filter(None, [content.note]), sep="\n")
+    if len(content.lines) > _MOST_LINES:
+        console.print(f"… and {len(content.lines) - _MOST_LINES} more lines, which the written tables hold.")
     console.print()
 
 
 def show_results(results: pd.DataFrame) -> None:
-    for scores in score_tables(results):
+    results = with_timing(results)
+    every = score_tables(summarise(results), compare(results))
+    for scores in every[:_MOST_TABLES]:
         show_table(scores)
+    if len(every) > _MOST_TABLES:
+        say(f"… and {len(every) - _MOST_TABLES} more tables, which the report holds.")
     if (failures := problems(results[results["status"] != "skipped"])).lines:
         show_table(failures)
 
@@ -51,6 +60,7 @@ def show_catalogue(names: pd.DataFrame) -> None:
         "solver": "Classical solvers (-s). Any solver or network also takes post=DENOISER and post_sigma.",
         "network": "Networks (-s, train). With -m, a network's name gives its matrix.",
         "matrix": "Matrices (-m), or a file",
+        "mask": "MRI masks (-m), or a file, a folder or Brain50/masks",
         "denoiser": "Denoisers (post=)",
         "dataset": "Datasets (-d), or a folder or an image file",
         "protocol": "Protocols (--protocol)",
@@ -71,16 +81,23 @@ def _bar() -> progress.Progress:
     return progress.Progress(*columns, words, console=Console(stderr=True), transient=True, auto_refresh=False)
 
 
-def with_progress(rows: Iterable[Row], plan: Plan) -> Iterator[Row]:
-    reused = 0
+def with_progress(rows: Iterable[Row], count: int, total: int) -> Iterator[Row]:
+    if count < total:
+        say(f"{total - count} of {total} cases are already in the folder.")
     with _bar() as bar:
-        task = bar.add_task("starting; a solver's first run compiles its kernels", total=len(plan))
+        task, drawn = bar.add_task("starting; a solver's first run compiles its kernels", total=count), 0.0
         for row in rows:
-            reused += row.get("reused", False)
-            bar.update(task, advance=1, description=f"{row['solver']} on {row['image']}", refresh="reused" not in row)
+            if is_due := time.monotonic() - drawn > _REDRAW_SECONDS:
+                drawn = time.monotonic()
+            bar.update(task, advance=1, description=f"{row['solver']} on {row['image']}", refresh=is_due)
             yield row
-    if reused:
-        say(f"{reused} of {len(plan)} cases were already in the folder.")
+
+
+def duration(seconds: float) -> str:
+    value, unit = (
+        (seconds / 3600, "h") if seconds > 7200 else (seconds / 60, "min") if seconds > 120 else (seconds, "s")
+    )
+    return f"{value:.0f} {unit}"
 
 
 @contextmanager

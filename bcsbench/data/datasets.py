@@ -1,17 +1,20 @@
 """Datasets: the offline demo set, the standard sets, a folder or a file."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from bcsbench.arrays import Array
+from bcsbench.data.array_files import read_variables
 from bcsbench.data.downloads import Collection
-from bcsbench.data.images import SUFFIXES, is_image, read_image
-from bcsbench.errors import InputError, unknown
+from bcsbench.data.images import SUFFIXES, ImageOptions, is_image, read_stored, to_bytes
+from bcsbench.errors import InputError, about, unknown
 from bcsbench.files import user_path
+from bcsbench.parameters import parameter
+from bcsbench.specs import Spec, split_options
 
 IMAGES = Collection(Path(__file__).with_name("manifest.json"), "BCSBENCH_DATA")
 
@@ -28,6 +31,11 @@ class Dataset:
     pictures: tuple[Picture, ...]
     origin: str
     """What tells it from another dataset of the same name."""
+
+
+@dataclass
+class DatasetOptions(ImageOptions):
+    first: int | None = parameter(None, "take only so many images", ge=1)
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,7 @@ NAMED_SETS = {
     "Kodak24": NamedSet("24 test images (Kodak)", ("Kodak24",)),
     "Urban100": NamedSet("100 test images (Huang et al., 2015)", ("Urban100",)),
     "Brain50": NamedSet("50 MRI test slices (Yang et al., 2016)", ("Brain50",)),
+    "BrainTrain": NamedSet("200 MRI training slices (SIAT; Liu et al., 2020)", ("BrainTrain",), for_training=True),
     "T91": NamedSet("91 training images (Yang et al., 2010)", ("T91",), for_training=True),
     "BSD400": NamedSet(
         "398 training images: BSDS500's train and test splits, less two that are in Set5 and Set12",
@@ -65,7 +74,8 @@ _DEMO_SQUARES = {"astronaut": (0, 0, 512), "camera": (0, 0, 512), "chelsea": (22
 
 def set_name(source: str | Path) -> str | None:
     """The standard set that `source` names, in any letter case. A name wins over a folder; `./Set5` is the folder."""
-    return next((name for name in NAMED_SETS if isinstance(source, str) and name.lower() == source.lower()), None)
+    typed = split_options(source)[0].lower() if isinstance(source, str) else None
+    return next((name for name in NAMED_SETS if name.lower() == typed), None)
 
 
 def is_test_set(source: str | Path) -> bool:
@@ -76,28 +86,54 @@ def load_dataset(source: str | Path | Dataset) -> Dataset:
     """The dataset of a name, a folder or an image file. Pixels are read on demand."""
     if isinstance(source, Dataset):
         return source
+    place, typed = split_options(str(source))
+    with about(source):
+        options = DatasetOptions.from_options(typed)
+    whole = _whole(place if isinstance(source, str) else Path(place), options)
+    name, origin = (str(Spec(text, typed)) for text in (whole.name, whole.origin))
+    return replace(whole, name=name, origin=origin, pictures=whole.pictures[: options.first])
+
+
+def _whole(source: str | Path, options: ImageOptions) -> Dataset:
+    def of_files(name: str, files: list[Path], origin: str) -> Dataset:
+        return Dataset(name, tuple(Picture(file.name, partial(_pixels, file, options)) for file in files), origin)
+
     if (name := set_name(source)) == "demo":
         return Dataset(name, tuple(Picture(title, partial(_demo_picture, title)) for title in _DEMO_SQUARES), name)
+    if name == "BrainTrain":
+        files = IMAGES.local_folder("BrainTrain-png") or IMAGES.fetch(name)
+        return Dataset(name, tuple(Picture(file.name, partial(_brain_slice, file)) for file in files), name)
     if name:
         named = NAMED_SETS[name]
         files = [file for folder in named.folders for file in IMAGES.fetch(folder) if file.name not in named.left_out]
-        return _of_files(name, files, name)
+        return of_files(name, files, name)
     path = user_path(source)
     if path.is_dir():
         if not (files := sorted(filter(is_image, path.iterdir()))):
             raise InputError(
                 f"The folder {path} has no images. Name one that directly holds {', '.join(sorted(SUFFIXES))} files."
             )
-        return _of_files(path.resolve().name, files, str(path.resolve()))
+        return of_files(path.resolve().name, files, str(path.resolve()))
     if path.is_file():
-        return _of_files(path.name, [path], str(path.resolve()))
+        return of_files(path.name, [path], str(path.resolve()))
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"The dataset {path} does not exist. Give an image file, a folder or a set's name.")
     raise unknown("dataset or folder", str(source), NAMED_SETS)
 
 
-def _of_files(name: str, files: list[Path], origin: str) -> Dataset:
-    return Dataset(name, tuple(Picture(file.name, partial(read_image, file)) for file in files), origin)
+def _pixels(file: Path, options: ImageOptions) -> Array:
+    return read_stored(file, options).pixels
+
+
+def _brain_slice(file: Path) -> Array:
+    """The magnitude of a complex 270×256 slice: upright, cut to 256×256, and at 8 bits of its maximum.
+
+    A local copy may hold the slices in that form already, as `BrainTrain-png`.
+    """
+    if file.suffix == ".png":
+        return _pixels(file, ImageOptions())
+    magnitude = np.rot90(np.abs(read_variables(file)["Img"]))[:, 7:263]
+    return to_bytes(magnitude / magnitude.max()) / 255
 
 
 def _demo_picture(title: str) -> Array:

@@ -30,6 +30,10 @@ class Collection:
                 paths.append(self._download(entry["base_url"] + remote_path, sha256, folder, name))
         return paths
 
+    def local_folder(self, folder: str) -> list[Path]:
+        """The files of a folder that only a local copy can have, since it is in no manifest."""
+        return sorted((local / folder).glob("[!.]*")) if (local := self._local_copy()) else []
+
     def _local_copy(self) -> Path | None:
         if not (setting := os.environ.get(self.variable)):
             return None

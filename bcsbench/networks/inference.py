@@ -16,6 +16,7 @@ from bcsbench.errors import InputError
 from bcsbench.machine import keep_freed_memory
 from bcsbench.networks.layers import FromImage
 from bcsbench.networks.network import Network
+from bcsbench.networks.sampling import FourierSampling
 
 TILE = 512
 """The side of a tile in pixels, before its overlap is added, for a network that sees little context."""
@@ -73,6 +74,8 @@ class Inference:
         # A wide overlap needs a large tile, or it would be most of the work.
         side = max(tile // block, 1) if tile else max(TILE // block, 12 * overlap)
         rows, columns = measurements.shape[:2]
+        if isinstance(self.network.sampling, FourierSampling):  # every sample bears on every pixel
+            side = max(rows, columns)
         image = np.empty((rows * block, columns * block), np.float32)
         for seen_rows, kept_rows, target_rows in _spans(rows, side, overlap, block):
             for seen_columns, kept_columns, target_columns in _spans(columns, side, overlap, block):

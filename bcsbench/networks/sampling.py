@@ -11,7 +11,7 @@ from torch.nn.utils import parametrize
 from bcsbench.arrays import Array
 from bcsbench.data.statistics import klt, mmse_decoder
 from bcsbench.networks.layers import full_precision
-from bcsbench.operators import SensingMatrix, from_blocks, to_blocks
+from bcsbench.operators import Mask, SensingMatrix, from_blocks, to_blocks
 from bcsbench.operators.walsh import walsh_patterns
 
 
@@ -125,6 +125,29 @@ class BinarySampling(Sampling):
     def matrix(self) -> Tensor:
         signs = torch.where(self.weight >= 0, 1.0, -1.0)
         return (signs + (self.weight - self.weight.detach())) * (self.scale / self.block)
+
+
+class FourierSampling(Sampling):
+    """MRI. The measurements take the form Φ⁺y, an image of 1×1 blocks, so that Φ is an orthogonal projection."""
+
+    def __init__(self) -> None:
+        super().__init__(np.ones((1, 1)))
+        del self.weight
+        self.register_buffer("weight", torch.ones(1, 1), persistent=False)
+
+    def use(self, mask: Mask) -> None:
+        self.weight = _tensor(mask.known).to(self.weight.device)
+
+    def forward(self, images: Tensor) -> Tensor:
+        with full_precision(images):
+            part: Tensor = torch.fft.irfft2(torch.fft.rfft2(images[:, 0].float()) * self.weight, images.shape[2:])
+        return part[..., None]
+
+    def adjoint(self, measurements: Tensor) -> Tensor:
+        return measurements[:, None, :, :, 0]
+
+    def orthogonality_error(self) -> Tensor:
+        return self.weight.new_zeros(())
 
 
 class LinearDecoder(nn.Module):

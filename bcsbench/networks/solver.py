@@ -1,6 +1,7 @@
 """The solver that wraps a trained network."""
 
 import hashlib
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,13 +15,16 @@ from bcsbench.errors import Declined, InputError
 from bcsbench.files import user_path
 from bcsbench.networks.inference import TILE, Inference, get_device
 from bcsbench.networks.network import Network, build
-from bcsbench.networks.sampling import FixedSampling, Sampling
+from bcsbench.networks.sampling import FixedSampling, FourierSampling, Sampling
 from bcsbench.networks.weights import FIXED_MATRIX, Record, read_record, read_weights
-from bcsbench.operators import BlockOperator, NamedMatrix, SensingMatrix, measurement_count
+from bcsbench.operators import BlockOperator, FourierOperator, NamedMatrix, Operator, SensingMatrix, measurement_count
 from bcsbench.parameters import parameter
 from bcsbench.plugins import Solver
 from bcsbench.registry import MATRICES, SOLVERS
-from bcsbench.specs import Spec
+from bcsbench.specs import Spec, names_a_script
+
+MRI = "mri"
+_MOST_MRI_PIXELS = 1024 * 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +77,9 @@ class NetworkSolver(Solver):
 
     @classmethod
     def records(cls) -> list[Record]:
-        """What is known of the weights at `rates()`, without loading them."""
-        return [read_record(file) for file in cls.shipped().values()]
+        """What is known of the weights that it has ready, without loading them."""
+        mri = cls.folder.glob(f"{cls.name}-{MRI}.safetensors") if cls.folder else []
+        return [read_record(file) for file in (*cls.shipped().values(), *mri)]
 
     @classmethod
     def ready_model(cls, rate: float) -> Model:
@@ -89,6 +94,8 @@ class NetworkSolver(Solver):
     def model(self, rate: float) -> Model:
         if self.weights:
             model = self.load(self.weights)
+            if model.record.variant == MRI:
+                raise Declined(f"{self.weights} was trained for MRI; give a mask with -m")
             if measurement_count(rate, model.record.block) != model.record.rows:
                 raise Declined(f"{self.weights} was trained for rate {model.record.rate:g}, not {rate:g}")
             return model
@@ -105,8 +112,15 @@ class NetworkSolver(Solver):
             f"pass the file as -s {self.name}[weights=FILE] or -m FILE"
         )
 
+    def mri_model(self, rate: float) -> Model:
+        """The weights for Fourier samples, when no file is given."""
+        if not (self.folder and (file := self.folder / f"{self.name}-{MRI}.safetensors").exists()):
+            raise Declined(f"{self.name} has no weights for MRI; make some with `bcsbench train -m radial`")
+        return self.load(file)
+
     def own_rate(self) -> float | None:
-        return self.load(self.weights).record.rate if self.weights else None
+        record = self.load(self.weights).record if self.weights else None
+        return record.rate if record and record.variant != MRI else None
 
     def own_matrix(self, rate: float) -> NamedMatrix | None:
         return self.trained_matrix(rate)
@@ -118,17 +132,23 @@ class NetworkSolver(Solver):
         is_drawn = name.partition("[")[0] in MATRICES.names() and model.record.fixed_matrix
         return NamedMatrix(name, model.matrix, model.record.seed if is_drawn else None)
 
-    def check(self, operator: BlockOperator) -> None:
-        self._model_for(operator)
+    def check(self, operator: Operator) -> None:
+        self.model_for(operator)
 
-    def describe(self, operator: BlockOperator) -> dict[str, Any]:
-        return self._model_for(operator).facts
+    def describe(self, operator: Operator) -> dict[str, Any]:
+        return self.model_for(operator).facts
 
-    def prepare(self, operator: BlockOperator) -> None:
+    def prepare(self, operator: Operator) -> None:
         super().prepare(operator)
-        if self._prepared_for != (wanted := (self._model_for(operator), operator.matrix.digest, operator.noise)):
-            network, conversion = self.bound(wanted[0], operator)
-            self.inference = Inference(network, get_device(self.device), exact=self.precision == "float32")
+        model, exact = self.model_for(operator), self.precision == "float32"
+        if isinstance(operator, FourierOperator):
+            network = deepcopy(model.network)
+            assert isinstance(network.sampling, FourierSampling)
+            network.sampling.use(operator.mask)
+            self.inference, self._prepared_for = Inference(network, get_device(self.device), exact=exact), None
+        elif self._prepared_for != (wanted := (model, self.operator.matrix.digest, operator.noise)):
+            network, conversion = self.bound(model, self.operator)
+            self.inference = Inference(network, get_device(self.device), exact=exact)
             self.conversion, self._prepared_for = torch.from_numpy(conversion.T), wanted
 
     def bound(self, model: Model, operator: BlockOperator) -> tuple[Network, Array]:
@@ -136,15 +156,29 @@ class NetworkSolver(Solver):
         return model.network, model.network.sampling.conversion()
 
     def solve(self, measurements: Array) -> Array:
+        if isinstance(self.operator, FourierOperator):
+            return self.inference(torch.from_numpy(self.operator.least_norm(measurements))[..., None])
         return self.inference(torch.tensor(measurements, dtype=torch.float64) @ self.conversion)
 
     def warm_up(self, measurements: Array) -> None:
+        if isinstance(self.operator, FourierOperator):
+            return super().warm_up(measurements)
         # A large image's tiles all take the same paths as its first.
         side = 2 * TILE // self.operator.block
         for _ in range(2 if max(measurements.shape[:2]) <= side // 2 else 1):  # the heap settles on the second
             self.solve(measurements[:side, :side])
 
-    def _model_for(self, operator: BlockOperator) -> Model:
+    def model_for(self, operator: Operator) -> Model:
+        if isinstance(operator, BlockOperator):
+            return self.block_model(operator)
+        if operator.shape[0] * operator.shape[1] > _MOST_MRI_PIXELS:
+            raise Declined("networks take MRI slices of up to 1024×1024, since those cannot be tiled")
+        model = self.load(self.weights) if self.weights else self.mri_model(operator.rate)
+        if model.record.variant != MRI:
+            raise Declined(f"{self.weights} was trained for block sensing, not for MRI")
+        return model
+
+    def block_model(self, operator: BlockOperator) -> Model:
         rate = self.own_rate() or min(self.rates(), key=lambda ready: abs(ready - operator.rate), default=operator.rate)
         model = self.model(rate)
         own, given = model.matrix.values, operator.matrix.values
@@ -154,17 +188,20 @@ class NetworkSolver(Solver):
 
 
 def network_solver(name: str) -> type[NetworkSolver]:
-    solver = SOLVERS.load(name.lower())
+    solver = SOLVERS.load(name if names_a_script(name) else name.lower())
     if not issubclass(solver, NetworkSolver):
         raise InputError(f"{name} is not a network. `bcsbench list` shows the networks.")
-    if getattr(solver, "name", None) != name.lower():
-        raise InputError(f"{solver.__name__} is registered as {name}, so it needs `name = '{name.lower()}'`.")
+    if not (hasattr(solver, "name") if names_a_script(name) else getattr(solver, "name", None) == name.lower()):
+        wanted = name.rpartition(":")[2].lower()
+        raise InputError(f"{solver.__name__} is known as {name}, so it needs `name = '{wanted}'`.")
     return solver
 
 
 def solver_of_weights(path: Path) -> NetworkSolver:
     """The solver of whichever network a weights file is for."""
-    return network_solver(read_record(path).network)(weights=path)
+    if (name := read_record(path).network) not in SOLVERS.names():  # a name from a file must never run a script
+        raise InputError(f"{path} is for {name}, which is not installed. Write FILE.py:NAME[weights={path}].")
+    return network_solver(name)(weights=path)
 
 
 @lru_cache(maxsize=64)
@@ -174,12 +211,16 @@ def _load(solver: type[NetworkSolver], path: Path, modified: int) -> Model:
         raise InputError(f"{path} holds weights for {record.network}, not {solver.name}. Use {record.network}.")
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{path} holds non-finite weights. Train it again.")
-    if record.fixed_matrix is None:
+    if record.variant == MRI:
+        sampling: Sampling = FourierSampling()
+    elif record.fixed_matrix is None:
         sampling = solver.sampling(tensors["sampling.weight"].numpy())
     elif FIXED_MATRIX in tensors:
         sampling = FixedSampling(tensors.pop(FIXED_MATRIX).numpy())
+    elif (spec := Spec.parse(record.fixed_matrix)).name not in MATRICES.names():
+        raise InputError(f"{path} was trained for the matrix {spec.name}, which is not installed.")
     else:
-        family = MATRICES.create(Spec.parse(record.fixed_matrix))
+        family = MATRICES.create(spec)
         sampling = FixedSampling(family.make(record.rows, record.block, record.seed))
     network = build(solver.network, sampling, architecture=record.architecture)
     try:

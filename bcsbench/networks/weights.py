@@ -35,11 +35,14 @@ class Record:
     architecture: dict[str, Any] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
     """The recipe, data, steps, minutes, validation score and hardware."""
+    variant: str = ""
+    """`mri` for weights that take Fourier samples, whose block and rows are 1."""
 
     def facts(self) -> dict[str, Any]:
         """What `list` and the report show beside a network's scores."""
         sizes = {"parameters": self.parameters, "multiply_accumulates": self.multiply_accumulates}
-        return {"network": self.network, "rate": self.rate, **sizes, **self.training}
+        variant = self.variant or ("any matrix" if self.architecture.get("mixed") else "")
+        return {"network": self.network, "variant": variant, "rate": self.rate, **sizes, **self.training}
 
 
 def write_weights(path: Path, tensors: dict[str, Tensor], record: Record) -> None:
@@ -82,7 +85,10 @@ def read_tensors(path: Path, kind: str, *, load: bool = True) -> tuple[dict[str,
 def read_state_dict(path: Path) -> dict[str, Tensor]:
     """Another project's `state_dict`, by PyTorch's tensors-only loader and without `DataParallel`'s prefix."""
     state = torch.load(path, map_location="cpu", weights_only=True)
-    return {name.removeprefix("module."): tensor for name, tensor in state.items()}
+    if isinstance(state, Tensor):
+        return {"": state}
+    state = next((state[key] for key in ("state_dict", "model", "net") if isinstance(state.get(key), dict)), state)
+    return {name.removeprefix("module."): tensor for name, tensor in state.items() if isinstance(tensor, Tensor)}
 
 
 def _compact(name: str, tensor: Tensor) -> Tensor:

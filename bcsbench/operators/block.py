@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from bcsbench.arrays import Array
+from bcsbench.operators.base import Operator
 from bcsbench.operators.geometry import Padding, from_blocks, pad, padded_shape, to_blocks
 from bcsbench.operators.matrix import SensingMatrix
 
 
 @dataclass(frozen=True, eq=False)
-class BlockOperator:
+class BlockOperator(Operator):
     """yᵢ = Φxᵢ + nᵢ for every B×B block xᵢ of a padded image.
 
     Solvers work on images of `shape`, which is whole blocks, and on measurements of shape (block rows, block
@@ -36,10 +37,6 @@ class BlockOperator:
         return self.matrix.rows
 
     @property
-    def rate(self) -> float:
-        return self.rows / self.block**2
-
-    @cached_property
     def shape(self) -> tuple[int, int]:
         """The padded image's shape."""
         return padded_shape(self.image_shape, self.block, self.padding)
@@ -51,9 +48,6 @@ class BlockOperator:
     def pad(self, image: Array) -> Array:
         return pad(image, self.block, self.padding)
 
-    def crop(self, image: Array) -> Array:
-        return image[: self.image_shape[0], : self.image_shape[1]]
-
     def forward(self, image: Array) -> Array:
         return _apply(self.matrix.astype(image.dtype), to_blocks(image, self.block))
 
@@ -61,10 +55,14 @@ class BlockOperator:
         return from_blocks(_apply(self.matrix.astype(measurements.dtype).T, measurements))
 
     def project(self, image: Array, measurements: Array) -> Array:
-        """The nearest image that has these measurements: x + Φ⁺(y − Φx)."""
         residual = measurements - self.forward(image)
         projected: Array = image + self.whitened.adjoint(self.whiten(residual))
         return projected
+
+    def draw_noise(self, generator: np.random.Generator) -> Array:
+        # Drawn measurement by measurement, so that a lower rate's noise is a prefix of a higher rate's.
+        draws = generator.standard_normal((self.rows, *self.measurement_shape[:2]))
+        return self.noise * np.moveaxis(draws, 0, -1)
 
     @cached_property
     def whitened(self) -> "BlockOperator":

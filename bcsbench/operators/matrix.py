@@ -82,7 +82,10 @@ def _check_entries(values: Array) -> None:
     rows, columns = values.shape
     block = isqrt(columns)
     if block * block != columns or rows > columns:
-        raise InputError(f"A {rows}×{columns} matrix fits no block: it needs B² columns and at most as many rows.")
+        raise InputError(
+            f"A {rows}×{columns} matrix fits no block: it needs B² columns and at most as many rows. "
+            "Remove any row or column of labels."
+        )
     if block > MAX_BLOCK:
         raise InputError(f"The matrix is for {block}×{block} blocks; the limit is {MAX_BLOCK}×{MAX_BLOCK}.")
     if not np.isfinite(values).all():
@@ -91,8 +94,11 @@ def _check_entries(values: Array) -> None:
 
 def _check_rank(values: Array) -> None:
     norms = np.linalg.norm(values, axis=1, keepdims=True)
+    unit = values / np.where(norms > 0, norms, 1)
+    if np.linalg.eigvalsh(unit @ unit.T)[0] > 1e-6:  # the usual case, at a tenth of the cost
+        return
     # The tolerance is single precision's, since a dependent row that was saved as float32 is dependent only to that.
-    rank = np.linalg.matrix_rank(values / np.where(norms > 0, norms, 1), rtol=float(np.finfo(np.float32).eps))
+    rank = np.linalg.matrix_rank(unit, rtol=float(np.finfo(np.float32).eps))
     if rank < len(values):
         raise InputError(
             f"The matrix is rank-deficient: its {len(values)} rows have rank {rank}. Remove the dependent rows."

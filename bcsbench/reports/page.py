@@ -1,9 +1,9 @@
 """`report.html`: one file that needs no network."""
 
 import base64
+import json
 from collections.abc import Iterator
 from io import BytesIO
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,67 +11,66 @@ import jinja2
 import pandas as pd
 from PIL import Image
 
-from bcsbench.files import write_atomically
+from bcsbench.diagnostics import diagnosis, presentation
 from bcsbench.protocols import PROTOCOLS
-from bcsbench.reports import plots, tables
-from bcsbench.runs.results import to_frame, write_csv
-from bcsbench.runs.store import open_store
+from bcsbench.reports import gallery, tables
+from bcsbench.reports.collected import Collected
 
-_MOST_PICTURES = 240
-_LARGEST_SIDE = 512
+_MOST_PICTURES, _LARGEST_SIDE = 240, 512
+_MOST_CASES = 50_000
+_CASE_COLUMNS = ["dataset", "image", "solver", "matrix", "protocol", "status", "rate", "noise", "seed"]
+_CASE_COLUMNS += ["psnr", "ssim", "seconds"]
 
 
-def write_report(folder: Path) -> Path:
-    """Write `report.html`, `summary.csv` and `timing.png` from a folder's stored results."""
-    with open_store(folder) as store:
-        results, runs = to_frame(store.rows()), store.runs()
+def render_page(
+    collected: Collected, results: pd.DataFrame, scores: list[tables.Table], charts: dict[str, Path]
+) -> str:
     solved = results[results["status"] == "ok"]
-    charts = {}
-    for kind, cases in ("timing", solved), ("convergence", solved.dropna(subset="trace")):
-        if not cases.empty:
-            write_atomically(folder / f"{kind}.png", png := plots.render(plots.draw(kind, cases), "png"))
-            charts[kind] = _embedded(png)
-    write_csv(tables.summarise(results), folder / "summary.csv")
     networks = {facts["sha256"]: facts for facts in solved["facts"].dropna() if {"network", "sha256"} <= facts.keys()}
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html.jinja")
-    page = template.render(
-        scores=tables.score_tables(results),
+    glances = pd.DataFrame([matrix for run in collected.runs for matrix in run["matrices"]])
+    diagnosed = [folder for folder in collected.folders if (folder / diagnosis.TABLE_NAME).exists()]
+    matrices = [presentation.glance_table(glances.drop_duplicates())] if len(glances) else []
+    matrices += [table for folder in diagnosed for table in presentation.tables(diagnosis.read_table(folder))]
+    figures = [file for folder in diagnosed for file in sorted(folder.glob("diagnostics-*.png"))]
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    environment.trim_blocks = True
+    return environment.get_template("page.html.jinja").render(
+        scores=scores,
         problems=tables.problems(results),
         weights=tables.weights_table(list(networks.values())),
-        charts=charts,
-        galleries=list(_galleries(solved, folder)),
+        charts={kind: _embedded(file.read_bytes()) for kind, file in charts.items()},
+        matrices=matrices,
+        diagnostics=[(file.stem, _embedded(file.read_bytes())) for file in figures],
+        scenes=list(_scenes(solved)),
+        cases=json.loads(results[_CASE_COLUMNS][:_MOST_CASES].to_json(orient="values", double_precision=6)),
+        case_count=len(results),
         protocols=[PROTOCOLS[name] for name in results["protocol"].unique()],
-        runs=runs,
+        machines=results["machine"].unique(),
+        runs=collected.runs,
     )
-    write_atomically(folder / "report.html", page.encode(errors="backslashreplace"))
-    return folder / "report.html"
 
 
-def _galleries(solved: pd.DataFrame, folder: Path) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-    """For each saved image, setting and rate: the original, then each method's reconstruction at the first seed."""
+def _scenes(solved: pd.DataFrame) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+    """For each saved image, setting and rate: the original, then each method's reconstruction."""
     room = _MOST_PICTURES
-    for title, part in tables.by_setting(solved.dropna(subset="reconstruction")):
-        for (rate, image), cases in part.groupby(["rate", "image"], sort=False):
-            files = [(cases["original"].iloc[0], "original", "")] + [
-                (case.reconstruction, f"{case.solver} · {case.matrix}", f"{case.psnr:.2f} dB, SSIM {case.ssim:.3f}")
-                for case in cases.drop_duplicates(tables.METHOD).itertuples()
-            ]
-            pictures = [
-                {"source": _embedded(png), "name": name, "score": score}
-                for file, name, score in islice(files, _MOST_PICTURES)
-                if (png := _reduced(folder / "images" / Path(file).name))
-            ]
-            if (room := room - len(pictures)) < 0:
-                return
-            if pictures:
-                yield f"{image} ({title}, rate {rate:g})", pictures
+    for scene in gallery.scenes(solved):
+        files = [(scene.original, "original", "")] + [
+            (Path(case.reconstruction), f"{case.solver} · {case.matrix}", f"{case.psnr:.2f} dB, SSIM {case.ssim:.3f}")
+            for case in scene.cases[: _MOST_PICTURES - 1].itertuples()
+        ]
+        if (room := room - len(files)) < 0:
+            return
+        pictures = [(_reduced(file), name, score) for file, name, score in files]
+        if shown := [{"source": _embedded(png), "name": name, "score": score} for png, name, score in pictures if png]:
+            yield scene.title, shown
 
 
 def _reduced(path: Path) -> bytes | None:
-    """A saved image at a size for the page, unless it has since been removed or damaged."""
+    """A saved image at a size for the page, unless it has since been damaged."""
     try:
         with Image.open(path) as image:
+            if max(image.size) <= _LARGEST_SIDE:
+                return path.read_bytes()
             image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
             image.save(buffer := BytesIO(), "PNG", compress_level=3)
     except OSError:

@@ -1,36 +1,34 @@
-"""Mean scores, arranged for reading."""
+"""Scores arranged for reading, in a form that the terminal, HTML, Markdown and LaTeX all take."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-SETTING = ["dataset", "protocol", "noise", "threads", "device", "machine"]
-"""Results that differ in any of these never share a table or a chart."""
-METHOD = ["solver", "matrix", "block"]
+from bcsbench.reports.statistics import METHOD, SETTING, by_setting, shared_timing
+
+_DIGITS = {"psnr": 2, "ssim": 4}
+_RATES_ACROSS = 5
 
 
-def summarise(results: pd.DataFrame) -> pd.DataFrame:
-    """Means over images and seeds, of the `solved` cases among all the `cases` of each setting, method and rate."""
-    summary = results.groupby([*SETTING, *METHOD, "rate"], sort=False).agg(
-        psnr=("psnr", "mean"),
-        ssim=("ssim", "mean"),
-        seconds=("seconds", "mean"),
-        solved=("psnr", "count"),
-        cases=("status", "size"),
-        failed=("status", lambda status: int((status == "failed").sum())),
-    )
-    return summary.reset_index()
+class Cell(NamedTuple):
+    text: str
+    rank: int = 0
+    """1 for the best, 2 for the second."""
+    value: float | None = None
+    """What a number sorts by."""
 
 
-def by_setting(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The rows of each setting, under a title that tells it from the others."""
-    several_machines = frame["machine"].nunique() > 1
-    for (dataset, protocol, noise, threads, device, machine), part in frame.groupby(SETTING, sort=False):
-        words = [dataset, f"{protocol} protocol", f"noise {noise:g}" if noise else ""]
-        words += [f"{threads} thread{'s' * (threads > 1)}", "" if device == "cpu" else device]
-        yield ", ".join(filter(None, [*words, machine if several_machines else ""])), part
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    lines: list[list[Cell]]
+    text_columns: int = 2
+    note: str = ""
+    spans: list[tuple[str, int]] = field(default_factory=list)
+    """Headings above the number columns, each with how many it covers."""
 
 
 def format_seconds(seconds: float) -> str:
@@ -38,78 +36,133 @@ def format_seconds(seconds: float) -> str:
     return f"{value:.3g} {unit}" if value < 999.5 else f"{value:.0f} {unit}"
 
 
-@dataclass(frozen=True)
-class Line:
-    cells: list[str]
-    best: bool = False
+def number(value: float, style: str = "g") -> Cell:
+    return Cell("") if pd.isna(value) else Cell(format(value, style), value=float(value))
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    lines: list[Line]
-    text_columns: int = 2
-    note: str = ""
-
-
-def score_tables(results: pd.DataFrame) -> list[Table]:
+def score_tables(summary: pd.DataFrame, comparisons: pd.DataFrame) -> list[Table]:
     """A table for each setting, with a line for each method and rate."""
+    others = [f"other_{name}" for name in METHOD]
+    gaps = comparisons.set_index([*SETTING, "rate", *METHOD, *others])[["difference", "low", "high"]].to_dict("index")
     tables = []
-    for title, part in by_setting(summarise(results)):
-        lines, fullest = [], part["cases"].max()
-        for _, at_rate in part.groupby("rate"):
-            best = at_rate["psnr"][at_rate["solved"] == fullest].max()
-            for row in at_rate.itertuples():
-                labels = [row.solver, row.matrix, f"{row.rate:g}", str(row.block)]
-                lines.append(Line([*labels, *_scores(row, fullest)], row.psnr == best and row.solved == fullest))
-        partial = part["solved"].between(1, fullest - 1).any()
-        note = "* A mean over fewer cases than others in the table, so not comparable with them." if partial else ""
-        header = ["Solver", "Matrix", "Rate", "Block", "PSNR (dB)", "SSIM", "Time", "Cases"]
-        tables.append(Table(title, header, lines, note=note))
+    for title, part in _ranked(summary):
+        timing, lines = shared_timing(part), []
+        best = {row.rate: row for row in part[~part["partial"]].sort_values("psnr").itertuples()}
+        for row in part.sort_values("rate", kind="stable").itertuples():
+            method, leader = ([getattr(each, name, None) for name in METHOD] for each in (row, best.get(row.rate)))
+            gap = gaps.get((row.dataset, row.protocol, row.noise, row.rate, *method, *leader))
+            count = Cell(str(row.solved) if row.solved == row.cases else f"{row.solved} of {row.cases}", 0, row.solved)
+            block = number(row.block) if row.block else Cell("")
+            scores = [_score(row, "psnr"), _score(row, "ssim"), _time(row), count, _gap(gap)]
+            lines.append([*_labels(row, timing is None), number(row.rate), block, *scores])
+        header = ["Solver", "Matrix", *["Timed on"] * (timing is None), "Rate", "Block", "PSNR (dB)", "SSIM", "Time"]
+        title = ", ".join(filter(None, [title, timing]))
+        tables.append(Table(title, [*header, "Cases", "From the best (95%)"], lines, len(header) - 5, _note(part)))
     return tables
 
 
-def _scores(row: Any, fullest: int) -> list[str]:
-    if not row.solved:
-        return ["failed" if row.failed else "skipped", "", "", f"0 of {row.cases}"]
-    mark = "*" if row.solved < fullest else ""
-    count = str(row.solved) if row.solved == row.cases else f"{row.solved} of {row.cases}"
-    return [f"{row.psnr:.2f}{mark}", f"{row.ssim:.4f}{mark}", format_seconds(row.seconds), count]
+def paper_tables(summary: pd.DataFrame) -> Iterator[Table]:
+    """For each setting, with the rates across as papers have them: a table of scores, then one of times."""
+    for title, whole in _ranked(summary):
+        every = sorted(whole["rate"].unique())
+        for rates in (every[start : start + _RATES_ACROSS] for start in range(0, len(every), _RATES_ACROSS)):
+            part, timing = whole[whole["rate"].isin(rates)], shared_timing(whole)
+            repeated = part.duplicated(["solver", "matrix", "block", "rate"]).any()
+            labels, scores = _across(part, rates, repeated, lambda row: [_score(row, "psnr"), _score(row, "ssim")], 2)
+            spans = [(f"Rate {rate:g}", 2) for rate in rates]
+            yield Table(title, labels + ["PSNR", "SSIM"] * len(rates), scores, len(labels), _note(part), spans)
+            labels, times = _across(part, rates, timing is None, lambda row: [_time(row)], 1)
+            caption = ", ".join(filter(None, [f"Time per image: {title}", timing]))
+            yield Table(caption, labels + [name for name, _ in spans], times, len(labels))
 
 
 def weights_table(facts: list[dict[str, Any]]) -> Table:
     """What went into each set of weights, so that a short run is not taken for the method's limit."""
 
-    def effort(each: dict[str, Any], unit: str, style: str) -> str:
-        amounts = (each.get(unit), each.get(f"inherited_{unit}"))
-        return " + ".join(format(amount, style) for amount in amounts if amount)
+    def effort(each: dict[str, Any], unit: str, style: str, suffix: str = "") -> Cell:
+        amounts = [amount for amount in (each.get(unit), each.get(f"inherited_{unit}")) if amount]
+        return Cell(" + ".join(format(amount, style) for amount in amounts) + suffix, value=sum(amounts))
 
     lines = [
-        Line(
-            [
-                each["network"],
-                each.get("data", ""),
-                f"{each['rate']:g}",
-                f"{each['parameters'] / 1e6:.2f} M",
-                f"{each['multiply_accumulates'] / 1e9:.2f} G",
-                str(each.get("seed", "")),
-                effort(each, "steps", "d"),
-                effort(each, "cpu_minutes", ".1f") + (f" and {each['gpu']}" if each.get("gpu") else ""),
-            ]
-        )
+        [
+            Cell(each["network"] + (f" ({each['variant']})" if each.get("variant") else "")),
+            Cell(each.get("data", "")),
+            number(each["rate"]),
+            Cell(f"{each['parameters'] / 1e6:.2f} M", value=each["parameters"]),
+            Cell(f"{each['multiply_accumulates'] / 1e9:.2f} G", value=each["multiply_accumulates"]),
+            Cell(str(each.get("seed", ""))),
+            effort(each, "steps", "d"),
+            effort(each, "cpu_minutes", ".1f", f" and {each['gpu']}" if each.get("gpu") else ""),
+        ]
         for each in facts
     ]
-    note = (
-        "MACs: multiply-accumulates for 256×256. After a plus sign: the training of the weights that it started from."
-    )
-    return Table(
-        "Weights", ["Network", "Data", "Rate", "Parameters", "MACs", "Seed", "Steps", "CPU minutes"], lines, 2, note
-    )
+    header = ["Network", "Data", "Rate", "Parameters", "MACs", "Seed", "Steps", "CPU minutes"]
+    note = "MACs: multiply-accumulates for 256×256. After a plus sign: the training of the weights it started from."
+    return Table("Weights", header, lines, 2, note)
 
 
 def problems(results: pd.DataFrame) -> Table:
     """The cases without a score, by reason."""
     counts = results[results["status"] != "ok"].groupby(["solver", "status", "detail"], sort=False).size()
-    lines = [Line([*labels, str(count)]) for labels, count in counts.items()]
+    lines = [[*map(Cell, labels), number(count, "d")] for labels, count in counts.items()]
     return Table("Cases without a score", ["Solver", "Status", "Reason", "Cases"], lines, 3)
+
+
+def _ranked(summary: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each setting's rows with their ranks at each rate, by the figures as printed. A partial mean has no rank."""
+    for title, part in by_setting(summary):
+        partial = (part["solved"] < part["cases"]) | (part["images"] < part["images"].max())
+        figures = -part[list(_DIGITS)].round(_DIGITS).mask(partial)
+        ranks = figures.groupby(part["rate"]).rank(method="dense")
+        rivals = figures.groupby(part["rate"]).transform("count") > 1
+        ranks = ranks.where(rivals & (ranks <= 2), 0).astype(int).add_suffix("_rank")
+        yield title, part.assign(partial=partial).join(ranks)
+
+
+def _across(
+    part: pd.DataFrame, rates: list[float], timings: bool, cells: Callable[[Any], list[Cell]], width: int
+) -> tuple[list[str], list[list[Cell]]]:
+    blocks, lines = part["block"][part["solved"] > 0].nunique() > 1, []
+    # A network that lacks one rate has no matrix to name there, and stays on its line all the same.
+    named = part["solver"][part["solved"] > 0]
+    nameless = (part["matrix"] == part["solver"]) & (part["solved"] == 0) & part["solver"].isin(named)
+    for _, rows in part[~nameless].groupby(METHOD if timings else METHOD[:3], sort=False):
+        found = {row.rate: row for row in rows.itertuples()}
+        first = next(iter(found.values()))
+        line = _labels(first, timings) + [Cell(str(first.block or ""))] * blocks
+        for rate in rates:
+            line += cells(found[rate]) if rate in found else [Cell("–")] * width
+        lines.append(line)
+    return ["Solver", "Matrix", *["Timed on"] * int(timings), *["Block"] * blocks], lines
+
+
+def _labels(row: Any, timing: bool) -> list[Cell]:
+    return [Cell(row.solver), Cell(row.matrix), *[Cell(row.timing)] * int(timing)]
+
+
+def _score(row: Any, name: str) -> Cell:
+    if not row.solved:
+        return Cell(("failed" if row.failed else "skipped") if name == "psnr" else "")
+    mean, spread, digits = getattr(row, name), getattr(row, f"{name}_spread"), _DIGITS[name]
+    text = f"{mean:.{digits}f}" + (f" ± {spread:.{digits}f}" if row.seeds > 1 else "") + "*" * row.partial
+    return Cell(text, getattr(row, f"{name}_rank"), mean)
+
+
+def _time(row: Any) -> Cell:
+    return Cell(format_seconds(row.seconds) + "*" * row.partial, value=row.seconds) if row.solved else Cell("")
+
+
+def _gap(gap: dict[str, float] | None) -> Cell:
+    if not gap or pd.isna(gap["low"]):
+        return Cell("")
+    return Cell("{difference:+.2f} [{low:+.2f}, {high:+.2f}]".format(**gap), value=gap["difference"])
+
+
+def _note(part: pd.DataFrame) -> str:
+    notes = {
+        "± is the standard deviation over seeds.": (part["seeds"] > 1).any(),
+        "* marks a mean over fewer cases than others, which is not comparable with them.": (
+            part["partial"] & (part["solved"] > 0)
+        ).any(),
+    }
+    return " ".join(note for note, applies in notes.items() if applies)

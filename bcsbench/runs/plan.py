@@ -1,11 +1,14 @@
-"""Turning an experiment into cases. Everything that can be refused is refused here, before any long work."""
+"""Turning an experiment into cases. Everything that can be refused is refused here, before any long work.
+
+A plan holds no matrix for each seed: it checks a source at seed 0, and draws the others when their cases run.
+"""
 
 import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,16 +16,17 @@ from typing import Any
 from bcsbench import threads
 from bcsbench.arrays import Array, digest
 from bcsbench.data.datasets import Picture, load_dataset
-from bcsbench.errors import Declined, InputError
-from bcsbench.machine import describe_machine
-from bcsbench.operators import BlockOperator, SensingMatrix, measurement_count
+from bcsbench.errors import Declined, InputError, NothingToRun
+from bcsbench.operators import Sensor, measurement_count
 from bcsbench.protocols import Protocol, get_protocol
+from bcsbench.runs.bench import Row, Task
 from bcsbench.runs.contenders import Contender, contender
-from bcsbench.runs.experiment import DEFAULT_RATE, Experiment
+from bcsbench.runs.experiment import DEFAULT_RATE, DEFAULT_SOLVERS, MRI_SOLVERS, Experiment
 from bcsbench.runs.naming import distinct
 from bcsbench.runs.store import earlier_origins
-from bcsbench.sources import matrix_source
+from bcsbench.sources import FixedSource, MaskSource, MatrixSource, Shape, matrix_source
 
+MAX_CASES = 2_000_000
 _KEPT_BYTES = 256 << 20
 """Images beyond this much memory are read again for each case."""
 
@@ -34,7 +38,7 @@ class Subject:
     dataset: str
     picture: Picture
     protocol: Protocol
-    shape: tuple[int, int]
+    shape: Shape
     digest: str
     shown: bool
     kept: Array | None
@@ -49,35 +53,39 @@ class Subject:
 
 @dataclass(frozen=True, eq=False)
 class Pairing:
-    """A solver with a matrix. Without a matrix, `refusal` says why there is none."""
+    """A solver with a source of matrices at one rate. Without a source, `refusal` says why there is none."""
 
     contender: Contender
     matrix_name: str
     rate: float
-    seed: int
-    matrix: SensingMatrix | None
+    source: MatrixSource | None
     refusal: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Cases that share one `prepare`: a pairing and a noise level, on images of one shape."""
+    """A pairing and a noise level, on images of one shape."""
 
     pairing: Pairing
     noise: float
     subjects: list[Subject]
-    operator: BlockOperator | None
-    refusal: str
+    sizes: Row
+    refusal: str = ""
+    facts: str = ""
+    """What the solver says of itself, as JSON."""
+    content: str = ""
+    """A hash of everything but the image and the labels that decides a score."""
 
-    @cached_property
-    def facts(self) -> dict[str, Any]:
-        return self.pairing.contender.solver.describe(self.operator) if self.operator else {}
 
-    def key(self, subject: Subject) -> str:
-        """Everything behind a case's labels that decides its score."""
-        matrix = self.operator.matrix.digest if self.operator else None
-        content = [subject.digest, matrix, self.pairing.contender.fingerprint, self.facts]
-        return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+@dataclass(frozen=True, slots=True)
+class Case:
+    group: Group
+    seed: int
+    subject: Subject
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(f"{self.group.content}{self.subject.digest}".encode()).hexdigest()
 
 
 class Plan:
@@ -85,91 +93,111 @@ class Plan:
         self.folder, earlier = folder, earlier_origins(folder)
         self.experiment, self.protocol = experiment, get_protocol(experiment.protocol)
         self.block = experiment.block or self.protocol.block
-        self.threads = experiment.threads or threads.count()
-        self.contenders = _contenders(experiment)
+        shared = 1 if experiment.scheduler else max(1, threads.count() // max(1, experiment.jobs or 1))
+        self.threads = experiment.threads or shared
         self.sources = distinct(experiment.matrices, matrix_source, earlier["matrices"])
-        if experiment.device != "cpu":
+        self.has_blocks = not all(isinstance(source, MaskSource) for source in self.sources)
+        self.contenders = _contenders(experiment, DEFAULT_SOLVERS if self.has_blocks else MRI_SOLVERS)
+        if experiment.device != "cpu" and not experiment.scheduler:
             from bcsbench.networks.inference import get_device
 
             get_device(experiment.device)
-        with threads.limit(1):  # so that the matrices' last bits do not depend on the machine's core count
+        self._sensor, self._first_seed = lru_cache(16)(self._draw), min(experiment.seeds)
+        with threads.limit(1):
             pairings = list(self._pairings())
-        self.datasets = distinct(experiment.datasets, load_dataset, earlier["datasets"])
-        self.subjects = list(self._subjects())
-        shapes: dict[tuple[int, int], list[Subject]] = {}
-        for subject in self.subjects:
-            shapes.setdefault(subject.shape, []).append(subject)
-        self.groups = [self._group(*parts) for parts in product(pairings, experiment.noise, shapes.values())]
+            self.datasets = distinct(experiment.datasets, load_dataset, earlier["datasets"])
+            images = sum(len(dataset.pictures) for dataset in self.datasets)
+            self.size = len(pairings) * len(experiment.noise) * len(experiment.seeds) * images
+            if self.size > MAX_CASES:
+                raise InputError(f"That is {self.size:,} cases, and the limit is {MAX_CASES:,}. Split the run.")
+            shapes: dict[Shape, list[Subject]] = {}
+            for subject in self._subjects():
+                shapes.setdefault(subject.shape, []).append(subject)
+            self.groups = [self._group(*parts) for parts in product(pairings, experiment.noise, shapes.values())]
         if all(group.refusal for group in self.groups):
-            raise InputError(f"No case can run: {'; '.join(self.refusals())}.")
+            raise NothingToRun(f"No case can run: {'; '.join(self.refusals())}.")
 
     def __len__(self) -> int:
-        return sum(len(group.subjects) for group in self.groups)
+        return self.size
+
+    def __iter__(self) -> Iterator[Case]:
+        for group, seed in product(self.groups, self.experiment.seeds):
+            yield from (Case(group, seed, subject) for subject in group.subjects)
 
     def refusals(self) -> Counter[str]:
         """How many cases will be skipped for each reason."""
-        return Counter(group.refusal for group in self.groups if group.refusal for _ in group.subjects)
+        counts: Counter[str] = Counter()
+        for group in self.groups:
+            if group.refusal:
+                counts[group.refusal] += len(group.subjects) * len(self.experiment.seeds)
+        return counts
 
-    def labels(self, group: Group, subject: Subject) -> dict[str, Any]:
-        """The columns that name a case."""
-        pairing, matrix = group.pairing, group.pairing.matrix
+    def labels(self, case: Case) -> Row:
+        """What names a case. A thread count is part of that only where it was asked for."""
+        group, pairing = case.group, case.group.pairing
         return {
-            "dataset": subject.dataset,
-            "image": subject.picture.name,
+            "dataset": case.subject.dataset,
+            "image": case.subject.picture.name,
             "matrix": pairing.matrix_name,
             "solver": pairing.contender.label,
             "rate": pairing.rate,
-            "block": matrix.block if matrix else self.block,
-            "measurements": matrix.rows if matrix else measurement_count(pairing.rate, self.block),
+            **group.sizes,
             "noise": group.noise,
-            "seed": pairing.seed,
+            "seed": case.seed,
             "protocol": self.protocol.name,
-            "threads": self.threads,
+            "threads": self.experiment.threads,
             "device": self.experiment.device,
-            "machine": describe_machine(),
         }
 
+    def sensor(self, pairing: Pairing, seed: int, shape: Shape) -> Sensor:
+        source = pairing.source
+        assert source is not None
+        follows_shape = isinstance(source, MaskSource)
+        return self._sensor(source, pairing.rate, seed if source.recipe else 0, shape if follows_shape else (0, 0))
+
+    def keeps_pictures(self, case: Case) -> bool:
+        return self.folder is not None and case.subject.shown and case.seed == self._first_seed
+
+    def task(self, case: Case) -> Task:
+        extras = self.experiment.trace, self.keeps_pictures(case)
+        return Task(self.protocol, case.subject.grey(), case.group.noise, case.seed, self.threads, *extras)
+
+    @threads.limit(1)  # so that a matrix's last bits do not depend on the machine's core count
+    def _draw(self, source: MatrixSource, rate: float, seed: int, shape: Shape) -> Sensor:
+        sensor = source.sensor(rate, self.block, seed, shape)
+        if source.recipe and seed == 0 and source.sensor(rate, self.block, seed, shape).digest != sensor.digest:
+            raise InputError(f"{source.name} gives another matrix each time. Draw it from its seed.")
+        return sensor
+
     def _pairings(self) -> Iterator[Pairing]:
-        experiment = self.experiment
+        asked = self.experiment.rates
         fixed = [source.fixed_rate for source in self.sources] + [each.solver.own_rate() for each in self.contenders]
-        rates = experiment.rates or list(dict.fromkeys(filter(None, fixed))) or [DEFAULT_RATE]
-
-        @cache
-        def matrix_of(index: int, rate: float, seed: int) -> tuple[SensingMatrix | None, str]:
-            try:
-                return self.sources[index].matrix(rate, self.block, seed), ""
-            except Declined as reason:
-                return None, str(reason)
-
+        rates = asked or list(dict.fromkeys(filter(None, fixed))) or [DEFAULT_RATE]
         for each in self.contenders:
-            if own := self._own_pairings(each, rates):
-                yield from (replace(pairing, seed=seed) for pairing in own for seed in experiment.seeds)
-                continue
-            for index, source in enumerate(self.sources):
-                source_rates = rates
-                if source.fixed_rate:
-                    only = source.matrix(source.fixed_rate, self.block, 0)
-                    fitting = [rate for rate in experiment.rates if measurement_count(rate, only.block) == only.rows]
-                    source_rates = fitting[:1] or [source.fixed_rate]
-                for rate, seed in product(source_rates, experiment.seeds):
-                    yield Pairing(each, source.name, rate, seed, *matrix_of(index, rate, seed))
+            own = self._own_pairings(each, rates) if self.has_blocks else []
+            yield from own
+            for source in self.sources:
+                if own and not isinstance(source, MaskSource):
+                    continue
+                only = source.fixed_rate
+                for rate in [*filter(source.is_at, asked), only][:1] if only else rates:
+                    yield Pairing(each, source.name, rate, source)
 
     def _own_pairings(self, each: Contender, rates: list[float]) -> list[Pairing]:
         """One for each rate for a solver that brings its matrix, and none for any other."""
-        tied_rate, pairings = each.solver.own_rate(), []
+        tied_rate, pairings, blocks = each.solver.own_rate(), [], set()
         for rate in [tied_rate] if tied_rate and not self.experiment.rates else rates:
             try:
                 if not (own := each.solver.own_matrix(rate)):
                     return []
                 # The other solvers' rows of that name have each case's own draw, which this one does not follow.
                 is_paired = own.seed is None or self.experiment.seeds == [own.seed]
-                pairings.append(
-                    Pairing(each, own.name if is_paired else f"{own.name} (seed {own.seed})", rate, 0, own.matrix)
-                )
+                name = own.name if is_paired else f"{own.name} (seed {own.seed})"
+                pairings.append(Pairing(each, name, rate, FixedSource(name, name, own.matrix)))
+                blocks.add(own.matrix.block)
             except Declined as reason:
-                pairings.append(Pairing(each, each.label, rate, 0, None, str(reason)))
+                pairings.append(Pairing(each, each.label, rate, None, str(reason)))
         # A file that the user named and that cannot serve is a mistake, where a missing shipped rate is only a gap.
-        blocks = {pairing.matrix.block for pairing in pairings if pairing.matrix}
         if tied_rate and not blocks:
             raise InputError(f"{pairings[0].refusal}. Ask for its rate, or leave -r out.")
         if tied_rate and self.experiment.block and blocks != {self.experiment.block}:
@@ -186,20 +214,28 @@ class Plan:
                 yield Subject(dataset.name, picture, self.protocol, grey.shape, digest(grey), shown, kept)
 
     def _group(self, pairing: Pairing, noise: float, subjects: list[Subject]) -> Group:
-        if pairing.matrix is None:
-            return Group(pairing, noise, subjects, None, pairing.refusal)
+        block = 0 if isinstance(pairing.source, MaskSource) else self.block
+        sizes = {"block": block, "measurements": block and measurement_count(pairing.rate, block)}
+        group = Group(pairing, noise, subjects, sizes, pairing.refusal)
+        if pairing.source is None:
+            return group
+        solver = pairing.contender.solver
         try:
-            operator = self.protocol.operator(pairing.matrix, subjects[0].shape, noise)
-            pairing.contender.solver.check(operator)
+            sensor = self.sensor(pairing, 0, subjects[0].shape)
+            sizes |= {"block": sensor.block, "measurements": sensor.rows}
+            solver.admit(operator := self.protocol.operator(sensor, subjects[0].shape, noise))
         except Declined as reason:
-            return Group(pairing, noise, subjects, None, str(reason))
-        return Group(pairing, noise, subjects, operator, "")
+            return replace(group, refusal=str(reason))
+        described: dict[str, Any] = solver.describe(operator)
+        facts = json.dumps(described, sort_keys=True, default=str) if described else ""
+        content = f"{sensor.digest} {pairing.source.recipe} {pairing.contender.fingerprint} {facts}"
+        return replace(group, facts=facts, content=hashlib.sha256(content.encode()).hexdigest())
 
 
-def _contenders(experiment: Experiment) -> list[Contender]:
+def _contenders(experiment: Experiment, defaults: tuple[str, ...]) -> list[Contender]:
     by_label: dict[str, Contender] = {}
-    for each in map(contender, experiment.solvers):
+    for each in map(contender, experiment.solvers or defaults):
         each.solver.device = experiment.device
         if type(by_label.setdefault(each.label, each).solver) is not type(each.solver):
-            raise InputError(f"Two different solvers are called {each.label}. Rename one's class.")
+            raise InputError(f"Two different solvers are called {each.label}. Rename one of them.")
     return list(by_label.values())

@@ -1,26 +1,34 @@
-"""Running a plan's cases: measure, solve under the clock, score, store."""
+"""Running a plan: find what the store lacks, hand it to the workers, and store each case as it finishes."""
 
+import hashlib
 import time
 from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
-from bcsbench import metrics, threads
-from bcsbench.arrays import Array, digest
-from bcsbench.data.images import encode_png
-from bcsbench.errors import Declined
+from bcsbench.diagnostics.glance import glance
+from bcsbench.errors import Declined, InputError
 from bcsbench.files import write_atomically
-from bcsbench.machine import describe_machine, keep_freed_memory, versions
-from bcsbench.operators import BlockOperator
-from bcsbench.protocols import measure
-from bcsbench.runs.plan import Group, Plan, Subject
-from bcsbench.runs.store import Row, Store
+from bcsbench.machine import describe_machine, versions
+from bcsbench.operators import SensingMatrix
+from bcsbench.runs.bench import PICTURES, Row, failure
+from bcsbench.runs.plan import Case, Plan
+from bcsbench.runs.store import Store
+from bcsbench.runs.workers import Workers
+
+_MOST_GLANCES = 10
+_RECOUNT_SECONDS = 2.0
 
 
-def execute(plan: Plan, store: Store, command: str = "") -> Iterator[Row]:
-    """Each case's row as it finishes. Cases that the store already holds are not solved again."""
-    folder = plan.folder
+def is_answered(plan: Plan, case: Case, store: Store) -> bool:
+    """Whether the store has all that the plan asks of a case. If it has its score, that becomes the current one."""
+    row = None if case.group.refusal else store.finished(plan.labels(case), case.key)
+    return bool(row and ("trace" in row or not plan.experiment.trace) and _has_pictures(row, plan, case))
+
+
+def begin(plan: Plan, store: Store, command: str) -> list[tuple[int, Case]]:
+    """Record the run, and return what it has to solve, with each case's place in the plan."""
     origins = {
         "datasets": {dataset.name: dataset.origin for dataset in plan.datasets},
         "matrices": {source.name: source.origin for source in plan.sources},
@@ -28,103 +36,77 @@ def execute(plan: Plan, store: Store, command: str = "") -> Iterator[Row]:
     names = {kind: list(named) for kind, named in origins.items()} | {
         "solvers": [each.label for each in plan.contenders]
     }
-    setting = {"config": plan.experiment.options() | names, "origins": origins, "command": command}
-    store.begin_run(setting | {"versions": versions(), "machine": describe_machine()})
-    for group in plan.groups:
-        bench = Bench(plan, group)
-        for subject in group.subjects:
-            labels, key = plan.labels(group, subject), group.key(subject)
-            saves = folder is not None and subject.shown
-            row = store.finished(labels, key)
-            if row and ("trace" in row or not plan.experiment.trace) and (not saves or _has_images(row, folder)):
-                yield row | {"reused": True}
-                continue
-            result, images = bench.run(subject)
-            if folder and saves:
-                result |= {column: _save(image, folder) for column, image in images.items()}
-            store.add(labels, key, result)
-            yield labels | result
+    record = {"config": plan.experiment.options() | names, "origins": origins, "command": command}
+    record |= {"versions": versions(), "machine": describe_machine(), "matrices": _glances(plan) if plan.folder else []}
+    # In one step, so that a run that is killed here leaves the earlier results as they were.
+    with store.exclusive():
+        store.begin_run(record)
+        return [(place, case) for place, case in enumerate(plan) if not is_answered(plan, case, store)]
 
 
-class Bench:
-    """Runs one group's cases. Only solving gets the run's threads: idle ones spin, and spoil timings."""
+def execute(plan: Plan, cases: list[tuple[int, Case]], store: Store, workers: Workers) -> Iterator[Row]:
+    """Each case's labels and status as it finishes."""
+    running: dict[Future[Row], tuple[int, Case]] = {}
+    jobs, counted = 0, float("-inf")
 
-    def __init__(self, plan: Plan, group: Group) -> None:
-        self.plan, self.group, self.solver = plan, group, group.pairing.contender.solver
-        self.setup_seconds: float | None = None
-        keep_freed_memory()
+    def keep(place: int, case: Case, result: Row) -> Row:
+        conditions = {"threads": plan.threads, "jobs": max(1, min(jobs, len(cases))), "machine": describe_machine()}
+        row = conditions | result | {"pixels": case.subject.digest[:16], "facts": case.group.facts}
+        if plan.folder:
+            row |= {name: _save(row[name], plan.folder) for name in PICTURES if name in row}
+        store.add(labels := plan.labels(case), case.key, row, place)
+        return labels | row
 
-    def run(self, subject: Subject) -> tuple[Row, dict[str, Array]]:
-        """A case's result columns, and its images."""
+    def finish(most_running: int) -> Iterator[Row]:
+        while len(running) > most_running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield keep(*running.pop(future), _result(future))
+
+    for place, case in cases:
+        if time.monotonic() - counted > _RECOUNT_SECONDS:
+            jobs, counted = workers.jobs(), time.monotonic()
         try:
-            return self.solve(subject)
-        except Declined as reason:
-            return {"status": "skipped", "detail": str(reason)}, {}
-        except Exception as error:  # a plug-in's fault costs only its own case
-            return {"status": "failed", "detail": f"{type(error).__name__}: {error}"}, {}
-
-    @threads.limit(1)
-    def solve(self, subject: Subject) -> tuple[Row, dict[str, Array]]:
-        """The same, but a fault is raised."""
-        protocol, operator = self.plan.protocol, self.group.operator
-        if operator is None:
-            raise Declined(self.group.refusal)
-        original = protocol.original(subject.grey(), operator.block)
-        measurements = measure(operator, original, self.group.pairing.seed)
-        if self.setup_seconds is None:
-            start = time.perf_counter()
-            self.solver.prepare(operator)
-            with threads.limit(self.plan.threads):
-                self.solver.warm_up(measurements.copy())  # a copy, in case the solver works in place
-            self.setup_seconds = time.perf_counter() - start
-        with threads.limit(self.plan.threads):
-            given = measurements.copy()
-            start = time.perf_counter()
-            estimate = self.solver.solve(given)
-            seconds = time.perf_counter() - start
-        finished = protocol.finish(operator.crop(checked(estimate, operator)))
-        psnr, ssim = protocol.score(original, finished)
-        result = {"psnr": psnr, "ssim": ssim, "seconds": seconds, "status": "ok", "detail": ""}
-        result |= {"setup_seconds": self.setup_seconds, "height": original.shape[0], "width": original.shape[1]}
-        if self.group.facts:
-            result["facts"] = self.group.facts
-        if self.plan.experiment.trace:
-            result["trace"] = list(self._trace(original, measurements, operator))
-        return result, {"original": original, "reconstruction": finished}
-
-    def _trace(self, original: Array, measurements: Array, operator: BlockOperator) -> Iterator[tuple[float, float]]:
-        """Seconds and PSNR at each iterate. The clock stops while an iterate is scored."""
-        with threads.limit(self.plan.threads):
-            elapsed, start = 0.0, time.perf_counter()
-            for estimate in self.solver.iterate(measurements):
-                elapsed += time.perf_counter() - start
-                yield (
-                    elapsed,
-                    metrics.psnr(original, self.plan.protocol.finish(operator.crop(checked(estimate, operator)))),
-                )
-                start = time.perf_counter()
+            if case.group.refusal:
+                raise Declined(case.group.refusal)
+            sensor = plan.sensor(case.group.pairing, case.seed, case.subject.shape)
+        except InputError as error:  # a family may be at fault for some seeds only
+            skipped = isinstance(error, Declined)
+            yield keep(place, case, {"status": "skipped", "detail": str(error)} if skipped else failure(str(error)))
+            continue
+        running[workers.submit(case.group.pairing.contender.solver, sensor, plan.task(case))] = place, case
+        # A lone job waits for each case, so that nothing runs beside the solve that is being timed.
+        yield from finish(0 if jobs == 1 else 2 * max(jobs, 1))
+    yield from finish(0)
 
 
-def checked(estimate: Array, operator: BlockOperator) -> Array:
-    """A solver's output, unless it is no finite image of the padded or the original shape."""
-    estimate = np.asarray(estimate)
-    if estimate.shape not in (operator.shape, operator.image_shape):
-        raise ValueError(f"the solver returned shape {estimate.shape}, not {operator.shape}")
-    if estimate.dtype.kind != "f":
-        raise ValueError(f"the solver returned {estimate.dtype}, not floats in [0, 1]")
-    if not np.isfinite(estimate).all():
-        raise ValueError("the solver returned non-finite pixels")
-    return estimate
+def _result(future: "Future[Row]") -> Row:
+    try:
+        return future.result()
+    except Exception as error:
+        if type(error).__name__ == "KilledWorker":
+            return failure("its cluster workers died one after another")
+        raise InputError(f"The workers were lost ({error!r}). Finished cases are kept: repeat the command.") from error
 
 
-def _has_images(row: Row, folder: Path | None) -> bool:
-    return folder is not None and all(
-        (folder / row.get(column, "")).is_file() for column in ("original", "reconstruction")
-    )
+def _glances(plan: Plan) -> list[Row]:
+    """Quick diagnostics of the run's first few matrices, for its report."""
+    groups = {(group.pairing.matrix_name, group.pairing.rate): group for group in plan.groups if not group.refusal}
+    rows = []
+    for (name, rate), group in list(groups.items())[:_MOST_GLANCES]:
+        with suppress(InputError):
+            sensor = plan.sensor(group.pairing, plan.experiment.seeds[0], group.subjects[0].shape)
+            rows += [{"matrix": name, "rate": rate} | glance(sensor)] if isinstance(sensor, SensingMatrix) else []
+    return rows
 
 
-def _save(image: Array, folder: Path) -> str:
-    name = f"images/{digest(image)[:20]}.png"
+def _has_pictures(row: Row, plan: Plan, case: Case) -> bool:
+    if not (plan.folder and plan.keeps_pictures(case)):
+        return True
+    return all((plan.folder / row.get(name, "")).is_file() for name in PICTURES)
+
+
+def _save(png: bytes, folder: Path) -> str:
+    name = f"images/{hashlib.sha256(png).hexdigest()[:20]}.png"
     if not (folder / name).exists():
-        write_atomically(folder / name, encode_png(image))
+        write_atomically(folder / name, png)
     return name

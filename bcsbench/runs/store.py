@@ -7,17 +7,19 @@ finished is ever dropped: when the content behind a slot changes, the earlier re
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from bcsbench.errors import InputError
+from bcsbench.runs.bench import Row
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.sqlite"
-_WRITTEN = ("results.csv", "superseded.csv", "summary.csv", "report.html", "timing.png", "convergence.png")
+_TABLES = ("results.csv", "superseded.csv", "summary.csv", "comparisons.csv", "tables.md", "tables.tex", "report.html")
+_PLOTS = ("timing", "pareto", "rate", "noise", "convergence", "gallery")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY, started TEXT, record TEXT);
@@ -28,18 +30,24 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
-Row = dict[str, Any]
-
 
 class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self._run = 0
+        self.run = 0
+        """The number of the run that this connection began."""
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """One transaction, during which other runs into the folder wait to write."""
+        self._connection.execute("BEGIN IMMEDIATE")
+        with self._connection:
+            yield
 
     def begin_run(self, record: dict[str, Any]) -> None:
         """Record the configuration, versions and hardware of the cases to come."""
         values = datetime.now(UTC).isoformat(timespec="seconds"), json.dumps(record, default=str)
-        self._run = self._connection.execute("INSERT INTO runs VALUES (NULL, ?, ?)", values).lastrowid or 0
+        self.run = self._connection.execute("INSERT INTO runs VALUES (NULL, ?, ?)", values).lastrowid or 0
 
     def finished(self, labels: Row, key: str) -> Row | None:
         """The stored result of a case that succeeded, which then becomes its slot's current result."""
@@ -48,55 +56,61 @@ class Store:
         if not (found := self._connection.execute(query, place).fetchone()):
             return None
         self._connection.execute(
-            "UPDATE cases SET last_asked = max(last_asked, ?) WHERE slot = ? AND key = ?", (self._run, *place)
+            "UPDATE cases SET last_asked = max(last_asked, ?) WHERE slot = ? AND key = ?", (self.run, *place)
         )
         return labels | json.loads(found[0])  # type: ignore[no-any-return]
 
-    def add(self, labels: Row, key: str, result: Row) -> None:
+    def row(self, labels: Row, key: str) -> Row:
+        """A case that is known to be stored, whatever its status."""
+        query = "SELECT result FROM cases WHERE slot = ? AND key = ?"
+        result: Row = json.loads(self._connection.execute(query, (json.dumps(labels), key)).fetchone()[0])
+        return labels | result | {"key": key}
+
+    def add(self, labels: Row, key: str, result: Row, place: int) -> None:
+        """Rows keep the order of their places in the plan, in whatever order they finish."""
         self._connection.execute(
-            """INSERT INTO cases VALUES (?1, ?2, ?3, ?3, ?4, ?5) ON CONFLICT DO UPDATE
+            """INSERT INTO cases (slot, key, run, last_asked, status, result, rowid)
+               VALUES (?1, ?2, ?3, ?3, ?4, ?5, (?3 << 32) + ?6) ON CONFLICT (slot, key) DO UPDATE
                SET run = ?3, last_asked = max(last_asked, ?3), status = ?4, result = ?5
                WHERE ?4 = 'ok' OR status != 'ok'""",
-            (json.dumps(labels), key, self._run, result["status"], json.dumps(result, default=str)),
+            (json.dumps(labels), key, self.run, result["status"], json.dumps(result, default=str), place),
         )
 
-    def rows(self, *, superseded: bool = False) -> list[Row]:
+    def rows(self, *, superseded: bool = False) -> Iterator[Row]:
         """The current results, or else the successful ones that they displaced.
 
         A method's current results on a dataset are those that its latest run asked for, so that no mean mixes two
         versions of the weights or of the folder. A skipped case displaces nothing.
         """
-        stored = self._connection.execute("SELECT slot, result, last_asked FROM cases ORDER BY rowid").fetchall()
-        cases = [(slot, json.loads(slot), json.loads(result), asked) for slot, result, asked in stored]
-        solved = {slot for slot, _, result, _ in cases if result["status"] == "ok"}
-        cases = [case for case in cases if case[2]["status"] != "skipped" or case[0] not in solved]
-        latest: dict[tuple[Any, ...], int] = {}
-        for _, labels, _, asked in cases:
-            latest[_method(labels)] = max(asked, latest.get(_method(labels), 0))
-        return [
-            labels | result
-            for _, labels, result, asked in cases
-            if (
-                asked < latest[_method(labels)] and result["status"] == "ok"
-                if superseded
-                else asked == latest[_method(labels)]
-            )
-        ]
+        wanted = "last_asked < latest AND status = 'ok'" if superseded else "last_asked = latest"
+        query = f"""
+            SELECT slot, key, result FROM cases JOIN (
+                SELECT rowid AS id, max(last_asked) OVER (
+                    PARTITION BY json_remove(slot, '$.image', '$.measurements')
+                ) AS latest
+                FROM cases AS this
+                WHERE status != 'skipped' OR NOT EXISTS (SELECT 1 FROM cases WHERE slot = this.slot AND status = 'ok')
+            ) ON id = cases.rowid WHERE {wanted} ORDER BY id"""
+        for slot, key, result in self._connection.execute(query):
+            yield json.loads(slot) | json.loads(result) | {"key": key}
 
     def runs(self) -> list[dict[str, Any]]:
         found = self._connection.execute("SELECT id, started, record FROM runs")
         return [{"run": run, "started": started, **json.loads(record)} for run, started, record in found]
 
 
-def _method(labels: Row) -> tuple[Any, ...]:
-    return tuple(value for name, value in labels.items() if name != "image")
+def check_free(folder: Path) -> None:
+    """Refuse a folder in which a run or its report would replace someone else's file."""
+    plots = [f"{kind}.{suffix}" for kind, suffix in product(_PLOTS, ("png", "svg", "pdf"))]
+    if taken := [name for name in (*_TABLES, *plots) if (folder / name).exists()]:
+        raise InputError(f"{folder} already holds a {taken[0]} from elsewhere. Choose another --out.")
 
 
 def earlier_origins(folder: Path | None) -> dict[str, dict[str, str]]:
     """For `datasets` and `matrices`: the names that a folder's runs have used, and what each stood for."""
     origins: dict[str, dict[str, str]] = {"datasets": {}, "matrices": {}}
     if folder and (folder / FILE_NAME).exists():
-        with open_store(folder, create=True) as store:
+        with open_store(folder) as store:
             for run, kind in product(store.runs(), origins):
                 origins[kind] |= run["origins"][kind]
     return origins
@@ -109,8 +123,7 @@ def open_store(folder: Path | None, *, create: bool = False) -> Iterator[Store]:
     if folder and path and not path.exists():
         if not create:
             raise InputError(f"{folder} holds no results ({FILE_NAME}). Name a folder that `bcsbench run` wrote.")
-        if taken := [name for name in _WRITTEN if (folder / name).exists()]:
-            raise InputError(f"{folder} already holds a {taken[0]} from elsewhere. Choose another --out.")
+        check_free(folder)
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -121,8 +134,17 @@ def open_store(folder: Path | None, *, create: bool = False) -> Iterator[Store]:
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if version > FORMAT_VERSION:
                 raise InputError(f"{path} comes from a newer release. Upgrade bcsbench.")
-            if create:
+            if create or version == 0:  # a run may be killed between making the file and its tables
                 connection.executescript(_SCHEMA)
-            yield Store(connection)
+                # With a write-ahead log, a commit outlives a killed process without waiting for the disk.
+                with suppress(sqlite3.OperationalError):  # another run is changing the mode; either mode is safe
+                    if connection.execute("PRAGMA journal_mode = WAL").fetchone()[0] == "wal":
+                        connection.execute("PRAGMA synchronous = NORMAL")
+            try:
+                yield Store(connection)
+            finally:
+                if create:  # the last run to leave makes it a single file again, which opens on a read-only disk
+                    with suppress(sqlite3.OperationalError):
+                        connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
     except sqlite3.Error as error:
         raise InputError(f"Cannot use {path}: {error}. Check the disk, or choose another folder.") from None

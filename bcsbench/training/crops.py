@@ -17,7 +17,9 @@ _MOST_HELD_OUT = 16
 
 
 class TrainingImages:
-    def __init__(self, datasets: Sequence[str], scales: Sequence[float], crop: int, block: int, late_crop: int = 0) -> None:
+    def __init__(
+        self, datasets: Sequence[str], scales: Sequence[float], crop: int, block: int, late_crop: int = 0
+    ) -> None:
         pictures = (picture for dataset in datasets for picture in load_dataset(dataset).pictures)
         greys = (to_bytes(PROTOCOLS["default"].grey(picture.read())) for picture in pictures)
         # Ordered by content, so the split ignores names and seeds, and a duplicate cannot fall on both sides.

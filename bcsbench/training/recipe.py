@@ -11,6 +11,7 @@ from bcsbench.networks.solver import network_solver
 from bcsbench.operators import MAX_BLOCK
 from bcsbench.parameters import Parameters, Several, parameter
 from bcsbench.relative import read_settings
+from bcsbench.specs import Spec
 
 
 @dataclass
@@ -19,6 +20,8 @@ class Recipe(Parameters):
     datasets: Several[str] = field(default_factory=lambda: ["BSD400"], metadata={"min_length": 1})
     rate: float | None = parameter(None, "the sampling rate; a matrix file fixes it", gt=0, le=1)
     matrix: str | None = parameter(None, "train for this fixed matrix, in place of the network's own")
+    more_masks: Several[str] = field(default_factory=list)
+    """For MRI: train across these beside `matrix`, at rates from half to two and a half times `rate`."""
     block: int | None = parameter(None, "the block size, if not the network's usual one", ge=2, le=MAX_BLOCK)
     seed: int = parameter(0, "seeds the first weights, the crops and a random matrix", ge=0, lt=2**32)
     minutes: float | None = parameter(None, "the budget in minutes; the schedule stretches to fit", gt=0)
@@ -41,7 +44,7 @@ class Recipe(Parameters):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.network = self.network.lower()
+        self.network = Spec.parse(self.network).name
         if self.minutes is None and self.steps is None:
             raise InputError("Training needs a budget. Give --minutes or --steps.")
 

@@ -4,17 +4,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from bcsbench.errors import InputError
 from bcsbench.networks.inference import sizes
 from bcsbench.networks.network import Network, build
-from bcsbench.networks.sampling import FixedSampling, LinearDecoder, Sampling
-from bcsbench.networks.solver import NetworkSolver, network_solver
+from bcsbench.networks.sampling import FixedSampling, FourierSampling, LinearDecoder, Sampling
+from bcsbench.networks.solver import MRI, NetworkSolver, network_solver
 from bcsbench.networks.weights import FIXED_MATRIX, Record
-from bcsbench.operators import measurement_count
-from bcsbench.sources import FamilySource, matrix_source
+from bcsbench.operators import FourierOperator, measurement_count
+from bcsbench.sources import FamilySource, MaskSource, matrix_source
+from bcsbench.specs import names_a_script
 from bcsbench.training.recipe import Recipe
 
 
@@ -23,25 +25,43 @@ class Start:
         solver = network_solver(recipe.network)
         self.stored_matrix: dict[str, Tensor] = {}
         """A fixed matrix that the weights file must hold, since no name gives it back."""
+        self.masks: list[MaskSource] = []
         sampling, rate, matrix_name = self._sampling(solver, recipe)
         self.network = build(solver.network, sampling, recipe.seed, recipe.architecture)
-        record = Record(recipe.network, rate, sampling.block, sampling.rows, matrix_name, recipe.seed)
+        record = Record(solver.name, rate, sampling.block, sampling.rows, matrix_name, recipe.seed)
         counts: dict[str, Any] = sizes(self.network)
-        self.record = replace(record, architecture=recipe.architecture, **counts)
+        self.record = replace(record, architecture=recipe.architecture, variant=MRI if self.masks else "", **counts)
         self.inherited = _inherit(self.network, solver, Path(recipe.start)) if recipe.start else {}
+
+    def use_mask(self, sampling: Sampling, shape: tuple[int, int], step: int | None = None) -> None:
+        """For MRI, choose a training step's mask, or without a step the one that validation uses."""
+        if not isinstance(sampling, FourierSampling):
+            return
+        source, rate, seed = self.masks[0], self.record.rate, self.record.seed
+        if step is not None:
+            generator = np.random.default_rng([seed, step, 2])
+            source, seed = self.masks[generator.integers(len(self.masks))], int(generator.integers(2**32))
+            rate = min(rate * 2 ** generator.uniform(-1, 1.3), 1) if len(self.masks) > 1 else rate
+        sampling.use(source.sensor(rate, 0, seed, shape))
 
     def _sampling(self, solver: type[NetworkSolver], recipe: Recipe) -> tuple[Sampling, float, str | None]:
         name = recipe.matrix or ("gaussian" if solver.sampling is FixedSampling else None)
         source = matrix_source(name) if name else None
-        rate, block = recipe.rate or (source.fixed_rate if source else None), recipe.block or solver.block
+        rate, block = source.rate_for(recipe.rate, 0) if source else recipe.rate, recipe.block or solver.block
         if not rate:
             raise InputError("Training needs a rate. Give -r, or a matrix file with -m.")
+        if recipe.more_masks or isinstance(source, MaskSource):
+            sources = [source, *map(matrix_source, recipe.more_masks)]
+            self.masks = [each for each in sources if isinstance(each, MaskSource)]
+            if FourierOperator not in solver.operators or len(self.masks) < len(sources):
+                raise InputError("MRI training needs masks alone, and a network that takes them, such as nlcs-net.")
+            return FourierSampling(), rate, self.masks[0].name
         if source is None:
             return solver.sampling.start(measurement_count(rate, block), block), rate, None
-        matrix = source.matrix_for(rate, block, recipe.seed)
+        matrix = source.matrix(rate, block, recipe.seed)
         if recipe.block not in (None, matrix.block):
             raise InputError(f"{source.name} is for block {matrix.block}, not {recipe.block}. Leave --block out.")
-        if not (isinstance(source, FamilySource) and source.family.permanent):
+        if not (isinstance(source, FamilySource) and source.family.permanent and not names_a_script(source.name)):
             self.stored_matrix[FIXED_MATRIX] = torch.from_numpy(matrix.given)
         return FixedSampling(matrix.given), rate, source.name
 

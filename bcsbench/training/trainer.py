@@ -47,7 +47,9 @@ class Trainer:
         if recipe.tilt:
             tilt_matrix(self.network)
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        crop, late_crop = (max(1, round(side / block)) * block for side in (recipe.crop, recipe.late_crop or recipe.crop))
+        crop, late_crop = (
+            max(1, round(side / block)) * block for side in (recipe.crop, recipe.late_crop or recipe.crop)
+        )
         self.images = TrainingImages(recipe.datasets, recipe.scales, crop, block, late_crop)
         self.reduced_precision = self.network.reduced_precision and has_bfloat16(self.device)
         identity = json.loads(json.dumps({**recipe.options(), **self.images.facts}))
@@ -97,7 +99,10 @@ class Trainer:
             module.training = not isinstance(module, nn.BatchNorm2d) or share < recipe.freeze_norms
         for group in optimizer.param_groups:
             group["lr"] = recipe.learning_rate * group["share"] * recipe.rate_factor(step, share)
-        images = torch.from_numpy(self.images.batch(recipe.batch, recipe.seed, step, late=share > _LATE)).to(self.device)
+        images = torch.from_numpy(self.images.batch(recipe.batch, recipe.seed, step, late=share > _LATE)).to(
+            self.device
+        )
+        self.start.use_mask(self.network.sampling, (images.shape[2], images.shape[3]), step)
         with (
             torch.random.fork_rng(devices=[]),
             torch.autocast(self.device.type, torch.bfloat16, enabled=self.reduced_precision),
@@ -118,6 +123,7 @@ class Trainer:
 
     def _validate(self) -> None:
         def score(inference: Inference, image: Array) -> float:
+            self.start.use_mask(inference.network.sampling, image.shape)
             measurements = inference.network.sampling(torch.from_numpy(image)[None, None].to(self.device))
             return metrics.psnr(image, np.nan_to_num(inference(measurements[0])).clip(0, 1))
 
@@ -131,6 +137,7 @@ class Trainer:
         progress, earlier = self.checkpoint.progress, self.start.inherited
         # A folder's place on the trainer's disk is no business of whoever receives the file.
         recipe: dict[str, Any] = self.recipe.options() | {
+            "network": Path(self.recipe.network).name,
             "datasets": [Path(dataset).name for dataset in self.recipe.datasets],
             "matrix": self.recipe.matrix and self.start.record.fixed_matrix,
             "start": self.recipe.start and Path(self.recipe.start).name,

@@ -1,0 +1,171 @@
+"""The commands that run comparisons and present their results."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from bcsbench.cli.options import (
+    Block,
+    Datasets,
+    Device,
+    Jobs,
+    Matrices,
+    Rates,
+    Scheduler,
+    Threads,
+    command_line,
+    new_folder,
+)
+
+commands = Typer()
+
+
+@commands.command()
+def run(
+    config: Annotated[Path | None, Argument(help="A TOML file of settings, which options override.")] = None,
+    datasets: Datasets = None,
+    matrices: Matrices = None,
+    solvers: Annotated[
+        list[str] | None, Option("--solver", "-s", help="name, name[key=value,...] or file.py:name.")
+    ] = None,
+    rates: Rates = None,
+    noise: Annotated[list[float] | None, Option(help="The noise's standard deviation, for pixels in [0, 1].")] = None,
+    seeds: Annotated[list[int] | None, Option("--seed", help="Seeds random matrices and noise.")] = None,
+    block: Block = None,
+    protocol: Annotated[str | None, Option(help="default, autobcs or ista-net.")] = None,
+    threads: Threads = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    timeout: Annotated[float | None, Option(help="Fail a case whose solve takes more seconds than this.")] = None,
+    device: Device = None,
+    save_images: Annotated[int | None, Option(help="Keep reconstructions of N images a dataset. Default: 4.")] = None,
+    trace: Annotated[bool, Option("--trace", help="Also record PSNR against time, in a separate solve.")] = False,
+    out: Annotated[Path | None, Option(help="The folder to add results to. Default: a new one under runs/.")] = None,
+) -> None:
+    """Run every matrix against every solver, and write results.csv and report.html.
+
+    Repeat -d, -m, -s, -r, --noise and --seed for a grid. With no options, it compares seven solvers on the demo set at
+    rate 0.1 with a Gaussian matrix.
+    """
+    from bcsbench import api
+    from bcsbench.cli import display
+    from bcsbench.runs.experiment import load_experiment
+    from bcsbench.runs.plan import Plan
+    from bcsbench.runs.results import count_superseded
+
+    grid = {"datasets": datasets, "matrices": matrices, "solvers": solvers, "rates": rates, "noise": noise}
+    choices = {"block": block, "protocol": protocol, "threads": threads, "device": device, "save_images": save_images}
+    workers = {"jobs": jobs, "scheduler": scheduler, "timeout": timeout}
+    experiment = load_experiment(config, **grid, seeds=seeds, **choices, **workers, trace=trace or None)
+    if experiment.jobs is None and not experiment.scheduler:
+        experiment.jobs = 1  # in a process of its own, a solver that crashes fails only its case
+    plan = Plan(experiment, folder := out or new_folder())
+    for reason, count in plan.refusals().items():
+        display.say(f"Skipping {count} of {len(plan)} cases: {reason}.")
+    try:
+        results = api.run_plan(plan, command_line(), lambda rows, count: display.with_progress(rows, count, len(plan)))
+    except KeyboardInterrupt:
+        display.say(f"Stopped. Finished cases are kept; to go on, repeat the command with --out {folder}")
+        raise Exit(130) from None
+    api.report(folder, formats=["png"])
+    display.show_results(results)
+    if superseded := count_superseded(folder):
+        display.say(
+            f"{superseded} earlier results are out of date, since their inputs or code changed: see superseded.csv."
+        )
+    display.say(f"Wrote {folder / 'results.csv'} and {folder / 'report.html'}")
+    raise Exit(int((results["status"] == "failed").any()))
+
+
+@commands.command("list")
+def list_names() -> None:
+    """Show the solvers, networks, matrices, datasets and protocols, with their parameters."""
+    from bcsbench import catalogue
+    from bcsbench.cli import display
+    from bcsbench.reports.tables import weights_table
+
+    display.show_catalogue(catalogue.list_available())
+    display.show_table(weights_table(catalogue.weights_facts()))
+
+
+@commands.command()
+def report(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders that `run` or `diagnose` wrote.")],
+    out: Annotated[Path | None, Option(help="Where to write. Default: a lone DIR, or a new folder in runs/.")] = None,
+) -> None:
+    """Write tables, plots and report.html from stored results, merging several folders."""
+    from bcsbench.cli import display
+    from bcsbench.reports.collected import collect
+    from bcsbench.reports.outputs import write_report
+    from bcsbench.reports.style import FORMATS
+
+    collected = collect(folders)
+    page = write_report(collected, out or (new_folder() if len(collected.folders) > 1 else None), FORMATS)
+    display.show_results(collected.results)
+    if len(protocols := collected.results["protocol"].unique()) > 1:
+        display.say(f"Not averaged across protocols ({', '.join(protocols)}): each has its own tables.")
+    display.say(f"Wrote {page}")
+
+
+@commands.command()
+def plot(
+    kind: Annotated[str, Argument(help="timing, rate, pareto, noise, gallery, or convergence after --trace.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder that `run` wrote.")],
+    out: Annotated[Path | None, Option(help="A .png, .svg or .pdf file. Default: all three, as DIR/KIND.")] = None,
+    image: Annotated[str | None, Option(help="Draw this image's cases alone.")] = None,
+) -> None:
+    """Draw a chart from stored results."""
+    from bcsbench import api
+    from bcsbench.reports import style
+
+    figure = api.plot(kind, folder, out, image=image)
+    if not out:
+        style.save_as(figure, folder, kind.lower())
+    print(f"Wrote {out or f'{folder / kind.lower()}.png, .svg and .pdf'}")
+
+
+@commands.command()
+def reproduce(
+    table: Annotated[str, Argument(help="table1 to table8, fig3, fig5, fig8, nlcs or all.")],
+    out: Annotated[Path, Option(help="The folder to write to and to resume from.")] = Path("runs/reproduce"),
+    quick: Annotated[bool, Option("--quick", help="Use each dataset's first two images.")] = False,
+    train_missing: Annotated[
+        float | None, Option(metavar="MINUTES", help="Train each network and rate without weights for this long.")
+    ] = None,
+    threads: Threads = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    device: Device = None,
+) -> None:
+    """Run a paper's experiment, and show it as measured, published and the difference."""
+    from bcsbench.cli import display
+    from bcsbench.papers.comparison import as_table
+    from bcsbench.papers.estimate import estimate
+    from bcsbench.papers.reproduction import Reproduction
+
+    workers = {"threads": threads, "jobs": jobs, "scheduler": scheduler, "device": device}
+    work = Reproduction(table, out, quick=quick, train_missing=train_missing, **workers)
+    missing = work.missing()
+    count, seconds = estimate(
+        plan for study in work.studies for _, plan in work.plans(study) if not isinstance(plan, str)
+    )
+    display.say(f"{count} cases to solve: about {display.duration(seconds)}.")
+    if missing and train_missing:
+        display.say(
+            f"Before that, {len(missing)} trainings: about {display.duration(len(missing) * train_missing * 60)}."
+        )
+    elif missing:
+        display.say(f"{len(missing)} networks and rates have no weights. --train-missing MINUTES fills their cells.")
+    try:
+        for network, rate in missing if train_missing else ():
+            display.say(f"Training {network} at rate {rate:g}.")
+            work.train(network, rate)
+        for study in work.studies:
+            cells = work.run(study, command_line(), lambda rows, count: display.with_progress(rows, count, count))
+            display.show_table(as_table(study, cells))
+            display.say(f"Wrote {out / work.stem(study)}.csv, .md and .tex")
+    except KeyboardInterrupt:
+        display.say("Stopped. Finished cases are kept; repeat the command to go on.")
+        raise Exit(130) from None
+    raise Exit(int(work.failed))

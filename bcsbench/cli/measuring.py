@@ -1,0 +1,78 @@
+"""The commands that work on one matrix or one set of measurements."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from bcsbench.cli.options import Block, Device, Force, Matrices, Rate, Rates, Seed, Threads, new_folder
+
+commands = Typer()
+
+
+@commands.command()
+def diagnose(
+    matrices: Matrices = None,
+    rates: Rates = None,
+    block: Block = None,
+    seed: Seed = 0,
+    phase_transition: Annotated[bool, Option("--phase-transition", help="Also run basis pursuit. Slow.")] = False,
+    out: Annotated[Path | None, Option(help="The folder to write to. Default: a new one under runs/.")] = None,
+    force: Force = False,
+) -> None:
+    """Judge matrices side by side: coherence, a bracket on the RIP constant, and their fit to natural images."""
+    from bcsbench.cli import display
+    from bcsbench.diagnostics import diagnosis, presentation
+
+    out = out or new_folder()
+    found = diagnosis.diagnose(
+        matrices, rates, block=block, seed=seed, phase_transition=phase_transition, out=out, overwrite=force
+    )
+    for reason in found.skipped:
+        display.say(f"Skipped {reason}.")
+    for table in presentation.tables(found.table):
+        display.show_table(table)
+    display.say(f"Wrote {out / diagnosis.TABLE_NAME} and figures")
+
+
+@commands.command()
+def sample(
+    image: Annotated[str, Argument(help="An image file. Colour is measured channel by channel.")],
+    out: Annotated[Path, Option(help="The .npz file to write.")],
+    matrix: Annotated[str, Option("--matrix", "-m", help="A matrix's or an MRI mask's name or file.")] = "gaussian",
+    rate: Rate = None,
+    noise: Annotated[float, Option(help="The noise's standard deviation, for pixels in [0, 1].")] = 0.0,
+    seed: Seed = 0,
+    block: Block = None,
+    force: Force = False,
+) -> None:
+    """Measure an image, and write the measurements with all that `reconstruct` needs."""
+    from bcsbench.recovery import recover
+
+    taken = recover.sample(image, matrix, rate, noise=noise, seed=seed, block=block, out=out, overwrite=force)
+    print(f"Wrote {taken.channels.size} measurements to {out}")
+
+
+@commands.command()
+def reconstruct(
+    measurements: Annotated[str, Argument(help="A file from `sample`, or a foreign .mat, .npy or .npz array.")],
+    solver: Annotated[str, Option("--solver", "-s", help="name, name[key=value,...] or file.py:name.")],
+    out: Annotated[Path, Option(help="A .png or .tif picture, or a .npy, .npz or .mat array in the original units.")],
+    matrix: Annotated[str | None, Option("--matrix", "-m", help="The matrix of foreign measurements.")] = None,
+    shape: Annotated[str | None, Option(help="Rows x columns of blocks, or of pixels, as in 8x8 or 256x256.")] = None,
+    gain: Annotated[float | None, Option(help="G in y = G Φ x, for x in [0, 1]. Default: fit the range.")] = None,
+    noise: Annotated[float | None, Option(help="For pixels in [0, 1]. Default: as recorded, or estimated.")] = None,
+    block: Block = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    device: Device = None,
+    force: Force = False,
+) -> None:
+    """Recover an image from measurements."""
+    from bcsbench.recovery import recover
+
+    settings = {"block": block, "seeds": seed, "threads": threads, "device": device}
+    result = recover.reconstruct(
+        measurements, solver, matrix, shape=shape, gain=gain, noise=noise, out=out, overwrite=force, **settings
+    )
+    print(*result.notes, f"Wrote {out}", sep="\n")

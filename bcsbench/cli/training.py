@@ -1,0 +1,66 @@
+"""The commands that train networks and export their matrices."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from bcsbench.cli.options import Block, Datasets, Device, Force, Rate, Threads
+
+commands = Typer()
+
+
+@commands.command()
+def train(
+    network: Annotated[str, Argument(help="A network's name, or a recipe file (.toml), which options override.")],
+    out: Annotated[Path, Option(help="The weights file to write.")],
+    rate: Rate = None,
+    datasets: Datasets = None,
+    matrix: Annotated[str | None, Option("--matrix", "-m", help="Train for this fixed matrix or MRI mask.")] = None,
+    block: Block = None,
+    seed: Annotated[int | None, Option(help="Seeds the first weights, the crops and a random matrix.")] = None,
+    minutes: Annotated[float | None, Option(help="The budget in minutes.")] = None,
+    steps: Annotated[int | None, Option(help="The budget in steps, which makes a run repeatable.")] = None,
+    start: Annotated[str | None, Option(help="A weights file to start from, at any rate.")] = None,
+    threads: Threads = None,
+    device: Device = None,
+    force: Force = False,
+) -> None:
+    """Train a network within a budget. Repeating an interrupted command resumes it."""
+    from bcsbench import threads as thread_control
+    from bcsbench.cli import display
+    from bcsbench.data.datasets import is_test_set
+    from bcsbench.training.recipe import load_recipe
+    from bcsbench.training.trainer import Trainer
+
+    budget = {"minutes": minutes, "steps": steps, "start": start}
+    recipe = load_recipe(network, rate=rate, datasets=datasets, matrix=matrix, block=block, seed=seed, **budget)
+    with thread_control.limit(threads or thread_control.count()):
+        trainer = Trainer(recipe, out, device or "cpu", overwrite=force)
+        for dataset in filter(is_test_set, recipe.datasets):
+            display.say(f"{dataset} is a test set: this network's scores on it will mean nothing.")
+        if done := trainer.checkpoint.progress.steps:
+            display.say(f"Resuming from step {done}.")
+        try:
+            with display.training_progress() as show:
+                facts = trainer.run(show).training
+        except KeyboardInterrupt:
+            display.say(f"Stopped. Repeat the command to resume from {trainer.checkpoint.path}")
+            raise Exit(130) from None
+    if not facts["best_step"]:
+        display.say("Training did not improve on its start, so the file holds the start. Give it a larger budget.")
+    display.say(f"Wrote {out}: {facts['steps']} steps, {facts['validation_psnr']:.2f} dB on the held-out images.")
+
+
+@commands.command("export-lsm")
+def export_lsm(
+    source: Annotated[str, Argument(metavar="NETWORK|FILE", help="A network's name or a weights file.")],
+    out: Annotated[Path, Option(help="A .npy, .npz or .mat file. A .mat file is in MATLAB's column order.")],
+    rate: Annotated[float | None, Option("--rate", "-r", help="Default: the file's own, or 0.1.")] = None,
+    force: Force = False,
+) -> None:
+    """Write a network's learned sensing matrix, for use with -m or in other software."""
+    from bcsbench import api
+
+    rows, columns = api.export_lsm(source, rate, out, overwrite=force).shape
+    print(f"Wrote a {rows}×{columns} matrix to {out}")

@@ -1,0 +1,1 @@
+"""What a sensing matrix is like: coherence, restricted isometry, phase transition, and its fit to images."""

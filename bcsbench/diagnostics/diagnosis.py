@@ -1,0 +1,162 @@
+"""`diagnose`: every figure for some matrices side by side."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bcsbench import threads
+from bcsbench.arrays import Array
+from bcsbench.diagnostics import transition
+from bcsbench.diagnostics.bases import BASES, in_basis
+from bcsbench.diagnostics.natural import natural_fit, principal_angles
+from bcsbench.diagnostics.sparsity import Columns
+from bcsbench.errors import Declined, InputError
+from bcsbench.operators import SensingMatrix
+from bcsbench.runs.experiment import DEFAULT_RATE, load_experiment
+from bcsbench.runs.naming import distinct
+from bcsbench.runs.results import write_csv
+from bcsbench.sources import matrix_source
+
+TABLE_NAME = "diagnostics.csv"
+SCALING = "unit-norm columns"
+_MOST_SPARSITY, _MOST_MATRICES = 24, 24
+_LISTED_SPARSITIES = (2, 4, 8)
+
+
+@dataclass
+class Diagnosis:
+    matrices: dict[tuple[str, float], SensingMatrix]
+    """By name and rate."""
+    skipped: list[str]
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A row for each matrix and basis."""
+    curves: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A row for each point: `matrix`, `rate`, `basis`, `curve`, `x` and `y`."""
+
+
+def diagnose(
+    matrices: Any,
+    rates: Any = None,
+    *,
+    block: int | None = None,
+    seed: int = 0,
+    phase_transition: bool = False,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> Diagnosis:
+    """Judge matrices in the pixel, DCT and wavelet bases. With `out`, write `diagnostics.csv` and figures there."""
+    diagnosis = _chosen(matrices, rates, block, seed)
+    identity = repr([(*key, matrix.digest) for key, matrix in diagnosis.matrices.items()] + [seed, phase_transition])
+    identity = f"id-{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:12]}"
+    earlier = Path(out, TABLE_NAME) if out else None
+    if earlier and earlier.exists() and not overwrite and identity.encode() not in earlier.read_bytes():
+        raise InputError(f"{earlier} holds another diagnosis. Choose another --out, or add --force to replace it.")
+    rows, points = [], []
+    for (name, rate), matrix in diagnosis.matrices.items():
+        sizes = {"block": matrix.block, "measurements": matrix.rows, "seed": seed}
+        whole_figures, whole_curves = _whole(matrix)
+        for basis in BASES:
+            labels = {"matrix": name, "basis": basis, "rate": rate}
+            figures, curves = _sparse_recovery(matrix, basis, seed, phase_transition)
+            rows.append(labels | sizes | figures | whole_figures | {"diagnosis": identity})
+            curves |= whole_curves if basis == "pixel" else {}
+            points += [pd.DataFrame(labels | {"curve": curve, "x": x, "y": y}) for curve, (x, y) in curves.items()]
+    diagnosis.table, diagnosis.curves = pd.DataFrame(rows), pd.concat(points, ignore_index=True)
+    if out:
+        from bcsbench.diagnostics.figures import write_figures
+
+        write_csv(diagnosis.table, Path(out, TABLE_NAME))
+        write_csv(diagnosis.curves, Path(out, "diagnostics-curves.csv"))
+        write_figures(diagnosis, Path(out))
+    return diagnosis
+
+
+def read_table(folder: Path) -> pd.DataFrame:
+    try:
+        table = pd.read_csv(folder / TABLE_NAME, converters={"matrix": lambda name: name.removeprefix("'")})
+    except (OSError, ValueError):
+        table = pd.DataFrame()
+    if "diagnosis" not in table:
+        raise InputError(f"{folder / TABLE_NAME} is not as `bcsbench diagnose` wrote it. Write it again, or remove it.")
+    return table
+
+
+def histogram(matrix: SensingMatrix) -> tuple[Array, Array]:
+    """Bin centres and densities of the standardised entries, out to five standard deviations."""
+    entries = _standardised(matrix)
+    counts, edges = np.histogram(entries, bins=61, range=(-5, 5))
+    return (edges[1:] + edges[:-1]) / 2, counts / (entries.size * np.diff(edges))
+
+
+def excess_kurtosis(matrix: SensingMatrix) -> float:
+    """Of the entries. It is 0 for a Gaussian."""
+    return float(np.mean(_standardised(matrix) ** 4) - 3)
+
+
+def _standardised(matrix: SensingMatrix) -> Array:
+    entries: Array = (matrix.values - matrix.values.mean()) / (matrix.values.std() or 1)
+    return entries
+
+
+def _chosen(matrices: Any, rates: Any, block: int | None, seed: int) -> Diagnosis:
+    asked = load_experiment(matrices=matrices, rates=rates, block=block, seeds=seed)
+    sources = distinct(asked.matrices, matrix_source, {})
+    common = asked.rates or list(dict.fromkeys(filter(None, (each.fixed_rate for each in sources)))) or [DEFAULT_RATE]
+    pairs = [(source, rate) for source in sources for rate in ([source.fixed_rate] if source.fixed_rate else common)]
+    if len(pairs) > _MOST_MATRICES:
+        raise InputError(f"That is {len(pairs)} matrices, and the limit is {_MOST_MATRICES}. Split them up.")
+    diagnosis = Diagnosis({}, [])
+    for source, rate in pairs:
+        try:
+            with threads.limit(1):
+                diagnosis.matrices[source.name, rate] = source.matrix(rate, asked.block or 32, seed)
+        except Declined as reason:
+            diagnosis.skipped.append(f"{source.name} at rate {rate:g}: {reason}")
+    if not diagnosis.matrices:
+        raise InputError(f"No matrix can be made: {'; '.join(diagnosis.skipped)}.")
+    return diagnosis
+
+
+Curves = dict[str, tuple[Array, Array]]
+
+
+def _whole(matrix: SensingMatrix) -> tuple[dict[str, Any], Curves]:
+    """What no basis changes."""
+    spectrum, angles = np.linalg.svd(matrix.values, compute_uv=False), principal_angles(matrix)
+    figures = {"condition_number": spectrum[0] / spectrum[-1], "excess_kurtosis": excess_kurtosis(matrix)}
+    figures |= natural_fit(matrix)
+    figures |= {"klt_overlap": np.mean(np.cos(np.radians(angles)) ** 2), "mean_klt_angle": angles.mean()}
+    ranks = np.arange(1, matrix.rows + 1)
+    return figures, {"singular_value": (ranks, spectrum), "klt_angle": (ranks, angles), "density": histogram(matrix)}
+
+
+def _sparse_recovery(matrix: SensingMatrix, basis: str, seed: int, slow: bool) -> tuple[dict[str, Any], Curves]:
+    columns, most = Columns(in_basis(matrix.values, basis)), min(_MOST_SPARSITY, matrix.block**2)
+    (lower, upper), sizes = columns.rip_bracket(most, seed), np.arange(1, most + 1)
+    figures: dict[str, Any] = {
+        "coherence": columns.coherence,
+        "whitened_coherence": Columns(in_basis(matrix.whitened.values, basis)).coherence,
+        "welch_bound": columns.welch_bound,
+        "zero_columns": columns.zero_count,
+        "spark_lower_bound": columns.spark_bound,
+        "rip_scaling": SCALING,
+        **dict(_listed(lower, upper)),
+    }
+    babel = sizes[:-1], columns.babel(most - 1)[1:]
+    curves = {"babel": babel, "rip_lower": (sizes, lower), "rip_upper": (sizes, upper)}
+    if slow:
+        curves["success"] = transition.success_curve(columns.unit, seed)
+        figures["transition_rho"] = transition.halfway(*curves["success"])
+        figures["donoho_tanner_rho"] = float(transition.donoho_tanner(matrix.rows / matrix.block**2))
+    return figures, curves
+
+
+def _listed(lower: Array, upper: Array) -> Iterator[tuple[str, float]]:
+    for size in _LISTED_SPARSITIES:
+        place = min(size, len(lower)) - 1  # a support cannot be larger than the block
+        yield from ((f"rip_{size}_lower", lower[place]), (f"rip_{size}_upper", upper[place]))

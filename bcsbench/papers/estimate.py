@@ -1,0 +1,43 @@
+"""How long a set of plans will take, from a short trial of each solver."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from math import prod
+
+from bcsbench.runs.bench import Bench
+from bcsbench.runs.plan import Case, Plan
+from bcsbench.runs.runner import is_answered
+from bcsbench.runs.store import FILE_NAME, open_store
+
+_TRIAL_SIDE = 160
+_SCORING_SECONDS_A_PIXEL, _START_SECONDS = 8e-8, 2.0
+
+
+def estimate(plans: Iterable[Plan]) -> tuple[int, float]:
+    """The number of cases that their folder lacks, and roughly the seconds that those need."""
+    seen, paces, seconds = set(), {}, 0.0
+    for plan in plans:
+        with open_store(
+            plan.folder if plan.folder and (plan.folder / FILE_NAME).exists() else None, create=True
+        ) as store:
+            waiting = [case for case in plan if not case.group.refusal and not is_answered(plan, case, store)]
+        waiting = [case for case in waiting if (*plan.labels(case).values(), case.key) not in seen]
+        seen |= {(*plan.labels(case).values(), case.key) for case in waiting}
+        seconds += _START_SECONDS * bool(waiting)
+        for case in sorted(waiting, key=lambda case: abs(case.group.pairing.rate - 0.2)):
+            if (kind := (case.group.pairing.contender.label, plan.threads, not case.group.sizes["block"])) not in paces:
+                paces[kind] = _pace(plan, case) + _SCORING_SECONDS_A_PIXEL
+            seconds += paces[kind] * prod(case.subject.shape) / (plan.experiment.jobs or 1)
+    return len(seen), seconds
+
+
+def _pace(plan: Plan, case: Case) -> float:
+    """Seconds for a pixel. A solver that fails here fails its own cases later."""
+    task, pairing = replace(plan.task(case), trace=False), case.group.pairing
+    if case.group.sizes["block"]:
+        task = replace(task, grey=task.grey[:_TRIAL_SIDE, :_TRIAL_SIDE])
+    with suppress(Exception):
+        result, _ = Bench().solve(pairing.contender.solver, plan.sensor(pairing, case.seed, task.grey.shape), task)
+        return float(result["seconds"] / task.grey.size)
+    return 0.0

@@ -1,0 +1,162 @@
+"""`reproduce`: run a paper's experiments, and write each beside its published figures."""
+
+from collections.abc import Iterator
+from itertools import product
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bcsbench import api, threads
+from bcsbench.diagnostics.diagnosis import excess_kurtosis
+from bcsbench.diagnostics.figures import histograms
+from bcsbench.errors import InputError, NothingToRun
+from bcsbench.networks.solver import NetworkSolver
+from bcsbench.papers import comparison
+from bcsbench.papers.studies import Study, studies
+from bcsbench.registry import SOLVERS
+from bcsbench.reports import plots, style
+from bcsbench.reports.outputs import write_tables
+from bcsbench.runs.experiment import load_experiment
+from bcsbench.runs.plan import Plan
+from bcsbench.runs.results import to_frame, write_csv
+from bcsbench.runs.store import open_store
+from bcsbench.sources import matrix_source
+
+DEFAULT_FOLDER = Path("runs/reproduce")
+_MOST_JOBS = 8
+
+
+def reproduce(
+    name: str,
+    out: str | Path = DEFAULT_FOLDER,
+    *,
+    quick: bool = False,
+    train_missing: float | None = None,
+    **settings: Any,
+) -> dict[str, pd.DataFrame]:
+    """Each experiment's cells: measured, published, and the difference.
+
+    `train_missing` is the minutes for each network and rate without weights. `settings` are `run`'s `jobs`,
+    `threads`, `scheduler` and `device`.
+    """
+    reproduction = Reproduction(name, Path(out), quick=quick, train_missing=train_missing, **settings)
+    for network, rate in reproduction.missing() if train_missing else ():
+        reproduction.train(network, rate)
+    return {study.name: reproduction.run(study) for study in reproduction.studies}
+
+
+class Reproduction:
+    """The experiments share one results folder, so that a case that two of them need is solved once."""
+
+    def __init__(
+        self, name: str, folder: Path, *, quick: bool = False, train_missing: float | None = None, **settings: Any
+    ) -> None:
+        if train_missing is not None and not 0 < train_missing < inf:
+            raise InputError(f"--train-missing needs a number of minutes above zero, not {train_missing:g}.")
+        self.minutes = train_missing
+        self.studies, self.folder, self.quick = studies(name), folder, quick
+        self.settings = {key: value for key, value in settings.items() if value is not None}
+        load_experiment(**self.settings)
+        self.failed = False
+
+    def missing(self) -> list[tuple[str, float]]:
+        """The networks and rates that have no weights, shipped or trained here."""
+        wanted = (pair for study in self.studies for run in study.settings() for pair in _unshipped(run))
+        return [pair for pair in dict.fromkeys(wanted) if not self._weights(*pair).exists()]
+
+    def train(self, network: str, rate: float) -> None:
+        solver = SOLVERS.load(network)
+        assert issubclass(solver, NetworkSolver)
+        shipped = solver.shipped()
+        # A network of fully connected layers alone has nothing that carries over to another rate.
+        nearest = shipped[min(shipped, key=lambda ready: abs(ready - rate))] if shipped else None
+        has_filters = nearest and any(weight.ndim == 4 for weight in solver.load(nearest).network.parameters())
+        options: dict[str, Any] = {
+            "rate": rate,
+            "minutes": self.minutes,
+            "start": str(nearest) if has_filters else None,
+        }
+        with threads.limit(self.settings.get("threads") or threads.count()):
+            api.train(network, self._weights(network, rate), device=self.settings.get("device", "cpu"), **options)
+
+    def plans(self, study: Study) -> Iterator[tuple[dict[str, Any], Plan | str]]:
+        """Each run's settings, with its plan or else the reason why none of its cases can run."""
+        cores, runs = threads.count(), study.settings(quick=self.quick) if study.shows in ("scores", "times") else []
+        if study.shows == "times":  # a thread count that is asked for keeps these cases apart from the tables'
+            how = {"threads": cores} | self.settings | {"jobs": 1, "scheduler": None}
+        else:
+            how = ({} if "scheduler" in self.settings else {"jobs": min(cores, _MOST_JOBS)}) | self.settings
+        for run in runs:
+            trained = [(name, rate) for name, rate in _unshipped(run) if self._weights(name, rate).exists()]
+            extra = [
+                {"solvers": [f"{name}[weights={self._weights(name, rate)}]"], "rates": [rate]} for name, rate in trained
+            ]
+            for settings in [run, *(run | each for each in extra)]:
+                try:
+                    yield settings, Plan(load_experiment(**settings, **how, save_images=1), self.folder)
+                except NothingToRun as reason:
+                    yield settings, str(reason)
+
+    def run(self, study: Study, command: str = "", watch: api.Watcher | None = None) -> pd.DataFrame:
+        """Solve what the folder lacks, and write the study's files."""
+        with open_store(self.folder, create=True):
+            stem = self.stem(study)
+        if study.shows == "sizes":
+            cells = comparison.beside_published(study, _sizes(study))
+        elif study.shows == "entries":
+            cells = self._entries(study)
+        else:
+            parts = [
+                _skipped(settings, plan) if isinstance(plan, str) else api.run_plan(plan, command, watch)
+                for settings, plan in self.plans(study)
+            ]
+            results = pd.concat(parts, ignore_index=True)
+            self.failed |= bool((results["status"] == "failed").any())
+            cells = comparison.scores(study, results)
+            if study.shows == "times":
+                style.save_as(plots.draw("timing", results), self.folder, stem)
+        write_csv(cells.round(6), self.folder / f"{stem}.csv")
+        write_tables([comparison.as_table(study, cells)], self.folder, stem)
+        return cells
+
+    def stem(self, study: Study) -> str:
+        return study.name + "-quick" * self.quick
+
+    def _weights(self, network: str, rate: float) -> Path:
+        return self.folder.resolve() / "weights" / f"{network}_{rate:g}.safetensors"
+
+    def _entries(self, study: Study) -> pd.DataFrame:
+        (run,) = study.settings()
+        pairs = list(product(run["matrices"], run["rates"]))
+        matrices = {f"{name}, rate {rate:g}": matrix_source(name).matrix(rate, 32, 0) for name, rate in pairs}
+        with style.styled():
+            style.save_as(histograms(matrices), self.folder, self.stem(study))
+        cells = pd.DataFrame(pairs, columns=["matrix", "rate"])
+        return cells.assign(excess_kurtosis=[*map(excess_kurtosis, matrices.values())])
+
+
+def _unshipped(run: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    for name in run.get("solvers", []) if "datasets" in run and "matrices" not in run else []:
+        if issubclass(solver := SOLVERS.load(name), NetworkSolver):
+            yield from ((name, rate) for rate in run["rates"] if rate not in solver.rates())
+
+
+def _sizes(study: Study) -> pd.DataFrame:
+    (run,), rows = study.settings(), []
+    for name, rate in product(run["solvers"], run["rates"]):
+        solver = SOLVERS.load(name)
+        assert issubclass(solver, NetworkSolver)
+        record = next(record for record in solver.records() if record.rate == rate)
+        rows.append((name, rate, record.parameters / 1e6, record.multiply_accumulates / 1e9))
+    return pd.DataFrame(rows, columns=["solver", "rate", "parameters", "macs"])
+
+
+def _skipped(settings: dict[str, Any], reason: str) -> pd.DataFrame:
+    cell = {"image": "", "block": 0, "noise": 0.0, "seed": 0, "status": "skipped", "detail": reason, "threads": 1}
+    cell |= {"protocol": settings.get("protocol", "default"), "jobs": 1, "device": "cpu", "machine": ""}
+    grid = product(settings["datasets"], settings["solvers"], settings["rates"])
+    return to_frame(
+        cell | {"dataset": dataset, "solver": name, "matrix": name, "rate": rate} for dataset, name, rate in grid
+    )

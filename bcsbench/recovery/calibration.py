@@ -1,0 +1,77 @@
+"""What real measurements leave unsaid: their noise, their gain, and the order of pixels and blocks.
+
+Everything here follows from the linear model of natural blocks, and does not depend on the measurements' units.
+"""
+
+import numpy as np
+from scipy import special
+
+from bcsbench.arrays import Array
+from bcsbench.data.statistics import block_covariance, block_mean, mmse_decoder
+from bcsbench.operators import SensingMatrix
+
+_MOST_BLOCKS = 2048
+_WHITE_QUANTILE = 0.999
+_ROUGHNESS = (0.0, 0.35)
+"""How much flatter than the average a block's spectrum may be, as a power of it."""
+_EVIDENCE = 0.5
+"""The log-likelihood for each block by which noise must beat no noise. Texture alone can earn less."""
+
+
+def estimate_noise(matrix: SensingMatrix, y: Array) -> float:
+    """The standard deviation of white noise on block measurements, by maximum likelihood.
+
+    Each block is natural, with a contrast of its own. Noise shows as a floor that even the flattest blocks keep.
+    """
+    vectors = y.reshape(-1, matrix.rows)
+    vectors = vectors[:: -(-len(vectors) // _MOST_BLOCKS)]
+    if not (vectors := vectors[vectors.any(axis=1)]).size or matrix.rows < 8:
+        return 0.0
+    variances, axes = np.linalg.eigh(matrix.values @ block_covariance(matrix.block) @ matrix.values.T)
+    # Brightness varies on its own, whatever a block's contrast, so its direction is left out.
+    variances, energies = variances[:-1].clip(min=1e-12 * variances[-1]), np.square(vectors @ axes[:, :-1])
+    contrasts = (energies / variances).mean(axis=1)
+    levels = np.quantile(contrasts, 0.9) * np.geomspace(1e-5, 30, 48)
+    middle = np.median(variances)
+    shapes = [variances * (middle / variances) ** power for power in _ROUGHNESS]
+    signals = np.concatenate([levels[:, None] * shape for shape in shapes])
+    if not signals.all():
+        return 0.0
+
+    def likelihood(noise: float) -> float:
+        totals = signals + noise**2
+        logs = -0.5 * (energies @ (1 / totals).T + np.log(totals).sum(axis=1))
+        return float(special.logsumexp(logs, axis=1).mean())
+
+    candidates = np.sqrt(np.median(energies.mean(axis=1))) * np.geomspace(1e-3, 1, 100)
+    gains = np.array([*map(likelihood, candidates)]) - likelihood(0)
+    return float(candidates[gains.argmax()]) if gains.max() > _EVIDENCE else 0.0
+
+
+def linear_blocks(matrix: SensingMatrix, y: Array, noise: float) -> Array:
+    """The linear estimate as (..., B, B) blocks, in the measurements' own units. `noise` is in those too."""
+    typical = np.sum(matrix.values @ (block_covariance(matrix.block) + block_mean() ** 2) * matrix.values)
+    power = max(float(np.square(y).sum(axis=-1).mean()) - matrix.rows * noise**2, 1e-300) / typical
+    decoder, _ = mmse_decoder(matrix.values, min(noise**2 / power, 1e6) * np.eye(matrix.rows), centred=False)
+    blocks: Array = (y @ decoder.T).reshape(*y.shape[:-1], matrix.block, matrix.block)
+    return blocks
+
+
+def estimate_scale(matrix: SensingMatrix, y: Array, noise: float) -> float:
+    """What to divide the measurements by, so that the linear estimate's brightest thousandth reaches 1."""
+    vectors = y.reshape(-1, matrix.rows)
+    blocks = linear_blocks(matrix, vectors[:: -(-len(vectors) // (8 * _MOST_BLOCKS))], noise)
+    low, high = np.quantile(blocks, [1 - _WHITE_QUANTILE, _WHITE_QUANTILE])
+    return float(low if -low > 2 * high else high) or 1.0  # a detector's sign may be reversed
+
+
+def edge_jumps(blocks: Array) -> Array:
+    """The RMS step across each edge between neighbours, in a rows × columns × B × B grid of blocks."""
+    steps = blocks[1:, :, 0] - blocks[:-1, :, -1], blocks[:, 1:, :, 0] - blocks[:, :-1, :, -1]
+    return np.concatenate([np.sqrt(np.square(step).mean(axis=-1)).ravel() for step in steps])
+
+
+def is_smoother(jumps: Array, others: Array) -> bool:
+    """Whether one arrangement's edges are more continuous than another's, beyond chance."""
+    gains = others - jumps
+    return len(gains) > 1 and bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)) + 1e-6 * others.mean())

@@ -1,0 +1,148 @@
+"""Measurements from a camera or another program: arranging them as blocks, and calibrating them."""
+
+import re
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from bcsbench.arrays import Array
+from bcsbench.data.images import check_size
+from bcsbench.errors import InputError
+from bcsbench.matrix_files import other_order
+from bcsbench.operators import SensingMatrix
+from bcsbench.recovery import calibration
+from bcsbench.recovery.measurements import Measurements
+
+_JUDGED_BLOCKS = 64
+"""The order is judged on at most this many blocks down and across, from the middle."""
+
+
+class Reading(NamedTuple):
+    """One way to read the array."""
+
+    channels: Array
+    """Channels × block rows × block columns × m."""
+    remark: str = ""
+
+
+def calibrated(
+    y: Array,
+    matrix: SensingMatrix,
+    order_is_stated: bool,
+    shape: str | tuple[int, ...] | None,
+    gain: float | None,
+    noise: float | None,
+) -> Measurements:
+    """`gain` is G in y = G·Φx, for Φ as given and x in [0, 1]. `noise` is on that x's scale, as in `run`."""
+    readings, image_shape = _readings(y, matrix, shape)
+    check_size(image_shape)
+    if not np.isfinite(y).all():
+        raise InputError("It has non-finite measurements (NaN or infinity). Replace them.")
+    peak = float(np.abs(y.astype(np.float64)).max()) or 1.0  # dividing by it keeps extreme units from overflowing
+    readings = [Reading(channels.astype(np.float64) / peak, remark) for channels, remark in readings]
+    channels, matrix, notes = _most_continuous(readings, matrix, order_is_stated)
+    spread = calibration.estimate_noise(matrix, channels)
+    scale = calibration.estimate_scale(matrix, channels, spread) if gain is None else gain * matrix.gain / peak
+    if gain is None:
+        gain = scale * peak / matrix.gain
+        notes.append(f"Gain {gain:.4g}: the factor that puts the image's white at 1. Set it with --gain.")
+    if noise is None:
+        noise = spread / abs(scale)
+        notes.append(f"Noise {noise:.3g}, estimated for pixels in [0, 1]. Set it with --noise.")
+    return Measurements(channels / scale, matrix, image_shape, noise, gain=gain, notes=notes)
+
+
+def _readings(
+    y: Array, matrix: SensingMatrix, shape: str | tuple[int, ...] | None
+) -> tuple[list[Reading], tuple[int, int]]:
+    """The ways in which the array could hold blocks, the usual one first; and the image's shape."""
+    rows, block = matrix.rows, matrix.block
+    if y.dtype.kind == "c":
+        raise InputError("Its measurements are complex, and a block matrix gives real ones.")
+    given = _sides(shape) if shape is not None else None
+    if y.ndim in (3, 4) and (grid := _as_grid(y, rows)) is not None and not (given and 1 in grid.shape[1:3]):
+        counts = grid.shape[1], grid.shape[2]
+        return [Reading(grid)], _fitted(given or counts, prod(counts), block, counts)[1]
+    flat = y.squeeze()
+    if flat.ndim > 2 or (flat.ndim == 2 and rows not in flat.shape) or y.size % rows or not y.size:
+        raise InputError(
+            f"Its shape is {y.shape}, and the matrix makes {rows} measurements a block. "
+            f"It needs block rows × block columns × {rows}, or a flat array with --shape."
+        )
+    if given is None and y.size > rows:
+        raise InputError(
+            f"It is a flat array of {y.size // rows} blocks. Give their rows and columns, as in --shape 8x8."
+        )
+    (down, across), image_shape = _fitted(given or (1, 1), y.size // rows, block)
+    lists = [(flat.reshape(-1, rows), "")] if flat.shape[-1:] == (rows,) or flat.ndim < 2 else []
+    if flat.shape[:1] == (rows,) or flat.ndim < 2:
+        lists.append((flat.reshape(rows, -1).T, "it lists each measurement for every block in turn" * len(lists)))
+    readings = [Reading(blocks.reshape(1, down, across, rows), remark) for blocks, remark in lists]
+    for blocks, remark in lists:
+        remarks = " and ".join(filter(None, [remark, "its blocks go column by column"]))
+        readings.append(Reading(blocks.reshape(1, across, down, rows).swapaxes(1, 2), remarks))
+    return readings, image_shape
+
+
+def _as_grid(y: Array, rows: int) -> Array | None:
+    """The measurements' axis may come last or, as from a convolution, before the grid. Colour may be first or last."""
+    forms = [y[None]] if y.ndim == 3 else [y, np.moveaxis(y, 3, 0), np.moveaxis(y, 2, 0)]
+    forms += [np.moveaxis(form, 1, 3) for form in forms]
+    return next((form for form in forms if len(form) in (1, 3) and form.shape[3] == rows and form.size), None)
+
+
+def _sides(shape: str | tuple[int, ...]) -> tuple[int, int]:
+    parts = re.split(r"[x×*, ]+", shape.strip("()[] ").lower()) if isinstance(shape, str) else [*map(str, shape)]
+    if len(parts) not in (2, 3) or not all(part.isdecimal() and int(part) for part in parts):
+        raise InputError(f"Cannot read the shape '{shape}'. Write rows and columns of blocks or of pixels, as in 8x8.")
+    return int(parts[0]), int(parts[1])
+
+
+def _fitted(
+    sides: tuple[int, int], count: int, block: int, known: tuple[int, int] | None = None
+) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The grid and the image's shape, from sides in blocks or in pixels: only one of the two can fit."""
+    covering = -(-sides[0] // block), -(-sides[1] // block)
+    for grid, image in (sides, (sides[0] * block, sides[1] * block)), (covering, sides):
+        if prod(grid) == count and known in (None, grid):
+            return grid, image
+    held = f"{known[0]}×{known[1]}" if known else count
+    raise InputError(f"It holds {held} blocks of {block}×{block}, which --shape {sides[0]}x{sides[1]} does not fit.")
+
+
+def _most_continuous(
+    readings: list[Reading], matrix: SensingMatrix, order_is_stated: bool
+) -> tuple[Array, SensingMatrix, list[str]]:
+    """The reading and the order within a block that join the blocks best. The usual ones yield only to evidence."""
+    jumps = {}
+    for index, reading in enumerate(readings):
+        top, left = (max(0, (side - _JUDGED_BLOCKS) // 2) for side in reading.channels.shape[1:3])
+        y = reading.channels[:, top : top + _JUDGED_BLOCKS, left : left + _JUDGED_BLOCKS].mean(axis=0)
+        blocks = calibration.linear_blocks(matrix, y, calibration.estimate_noise(matrix, y))
+        size = np.sqrt(np.square(blocks).mean()) or 1
+        for flipped in False, True:
+            jumps[flipped, index] = calibration.edge_jumps(blocks.swapaxes(2, 3) if flipped else blocks) / size
+    # Two readings of a square grid can be each other's transpose, and then nothing tells them apart.
+    totals = {key: round(float(each.sum()), 3) for key, each in jumps.items()}
+    best = min(sorted(jumps), key=totals.__getitem__)
+    kept = min((key for key in sorted(jumps) if not key[0]), key=totals.__getitem__)
+    flipped = calibration.is_smoother(jumps[best], jumps[kept]) and totals[best] < 0.99 * totals[kept]
+    index = best[1] if flipped and not order_is_stated else kept[1]
+    if not calibration.is_smoother(
+        jumps[flipped and not order_is_stated, index], jumps[flipped and not order_is_stated, 0]
+    ):
+        index = 0
+    notes = [f"The blocks join best if {readings[index].remark}, so it is read that way."] if index else []
+    if flipped and order_is_stated:
+        notes.append("Warning: the blocks would join better with the matrix in the other order. Check its [order=…].")
+    elif flipped:
+        notes.append("The blocks join best with the matrix in column order, as in MATLAB, so it is read that way.")
+        matrix = SensingMatrix(other_order(matrix.given))
+    elif not order_is_stated and not calibration.is_smoother(jumps[False, index], jumps[True, index]):
+        notes.append(
+            "The blocks' edges do not show the matrix's order, so it is taken by rows. [order=column] overrides."
+        )
+    elif not order_is_stated and len(readings) > 1 and len(set(readings[0].channels.shape[1:3])) == 1:
+        notes.append("A flat square grid joins as well transposed. If the image is, add [order=column] to the matrix.")
+    return readings[index].channels, matrix, notes

@@ -1,0 +1,78 @@
+"""Measurements with all that is needed to recover their image, and their file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from bcsbench.arrays import Array
+from bcsbench.data.array_files import write_variables
+from bcsbench.data.images import check_size
+from bcsbench.errors import InputError
+from bcsbench.operators import BlockOperator, FourierOperator, Mask, Operator, SensingMatrix, Sensor
+from bcsbench.operators.geometry import Padding
+
+FORMAT_VERSION = 1
+_KIND = "bcsbench measurements"
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    channels: Array
+    """One or three of the operator's measurements, of pixels in [0, 1]."""
+    sensor: Sensor
+    image_shape: tuple[int, int]
+    noise: float = 0.0
+    bits: int = 8
+    padding: Padding = "reflect"
+    gain: float = 1.0
+    """What takes a recovered image back to the units of foreign measurements."""
+    notes: list[str] = field(default_factory=list)
+    """What was estimated or assumed, for the user to read."""
+
+    def operator(self) -> Operator:
+        if isinstance(self.sensor, Mask):
+            return FourierOperator(self.sensor, self.noise)
+        return BlockOperator(self.sensor, self.image_shape, self.padding, self.noise)
+
+
+def write_measurements(path: Path, taken: Measurements, matrix_name: str, seed: int) -> None:
+    sensor = taken.sensor
+    variables: dict[str, Any] = {"y": taken.channels[0] if len(taken.channels) == 1 else taken.channels}
+    if isinstance(sensor, Mask):
+        variables["mask"] = sensor.values
+    else:
+        variables |= {"phi": sensor.given, "phi_scale": 1 / sensor.gain, "order": "row", "padding": taken.padding}
+    variables |= {"image_shape": taken.image_shape, "noise": taken.noise, "bits": taken.bits}
+    write_variables(
+        path, variables | {"matrix": matrix_name, "seed": seed, "kind": _KIND, "format_version": FORMAT_VERSION}
+    )
+
+
+def is_own(variables: dict[str, Any]) -> bool:
+    return str(variables.get("kind")) == _KIND
+
+
+def from_variables(variables: dict[str, Any]) -> Measurements:
+    """The content of a file that `write_measurements` wrote."""
+    damaged = InputError("It is not as `bcsbench sample` wrote it. Sample the image again.")
+    try:
+        if int(variables["format_version"]) > FORMAT_VERSION:
+            raise InputError("It comes from a newer release. Upgrade bcsbench.")
+        sensor = Mask(variables["mask"]) if "mask" in variables else SensingMatrix(variables["phi"])
+        height, width = map(int, variables["image_shape"])
+        y, noise, bits = np.asarray(variables["y"]), float(variables["noise"]), int(variables["bits"])
+        padding: Any = str(variables.get("padding", "reflect"))
+        is_sound = np.isfinite(y).all() and 0 <= noise < np.inf and min(height, width) > 0
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError):
+        raise damaged from None
+    check_size((height, width))
+    channels = y[None] if y.ndim in (1, 3) else y
+    taken = Measurements(channels, sensor, (height, width), noise, bits, padding)
+    fits = channels.shape[1:] == taken.operator().measurement_shape and len(channels) in (1, 3)
+    if not (is_sound and fits and padding in get_args(Padding)):
+        raise damaged
+    return taken

@@ -1,0 +1,66 @@
+"""What one or several folders hold, merged so that nothing different shares a name."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bcsbench.diagnostics.diagnosis import TABLE_NAME
+from bcsbench.errors import InputError
+from bcsbench.runs.bench import PICTURES
+from bcsbench.runs.results import to_frame
+from bcsbench.runs.store import FILE_NAME, open_store
+
+_CASE = ["dataset", "protocol", "noise", "solver", "matrix", "block", "rate", "image"]
+
+
+@dataclass(frozen=True)
+class Collected:
+    folders: list[Path]
+    results: pd.DataFrame
+    """With the pictures' whole paths."""
+    runs: list[dict[str, Any]]
+
+
+def collect(folders: list[Path]) -> Collected:
+    if not folders:
+        raise InputError("A report needs a folder that `bcsbench run` wrote.")
+    folders = list({folder.resolve(): folder for folder in folders}.values())
+    names = [folder.resolve().name for folder in folders]
+    results, runs = to_frame([]), []
+    for folder, name in zip(folders, names if len(set(names)) == len(names) else map(str, folders), strict=True):
+        if (folder / TABLE_NAME).exists() and not (folder / FILE_NAME).exists():
+            continue
+        with open_store(folder) as store:
+            rows = located(to_frame(store.rows()), folder)
+            runs += [run | {"folder": name if len(folders) > 1 else ""} for run in store.runs()]
+        results = _merged(results, rows, name) if len(results) and len(rows) else rows if len(rows) else results
+    if results.empty:
+        raise InputError(f"{folders[0]} holds no finished case. Name a folder that `bcsbench run` wrote.")
+    return Collected(folders, results, runs)
+
+
+def located(results: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    """The rows with their pictures' paths. A stored name never leads out of the folder's `images`."""
+    images = folder / "images"
+    paths = {key: results[key].map(lambda file: str(images / Path(file).name), na_action="ignore") for key in PICTURES}
+    return results.assign(**paths)
+
+
+def _merged(earlier: pd.DataFrame, later: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A dataset or a method that is not the one that has its name already gets the folder's name beside it."""
+    later = later.copy()
+    for (dataset, protocol), part in later.groupby(["dataset", "protocol"]):
+        same_name = earlier[(earlier["dataset"] == dataset) & (earlier["protocol"] == protocol)]
+        known, new = (set(zip(rows["image"], rows["pixels"], strict=True)) for rows in (same_name, part))
+        if not (known <= new or new <= known):
+            later.loc[part.index, "dataset"] = f"{dataset} ({name})"
+    solved = [rows[rows["status"] == "ok"].drop_duplicates(_CASE) for rows in (earlier, later)]
+    both = solved[0].merge(solved[1], on=_CASE)
+    for solver, matrix in both[both["key_x"] != both["key_y"]][["solver", "matrix"]].drop_duplicates().to_numpy():
+        later.loc[(later["solver"] == solver) & (later["matrix"] == matrix), "matrix"] = f"{matrix} ({name})"
+    rows = pd.concat([earlier, later], ignore_index=True)
+    is_solved = rows["status"] == "ok"
+    rows = rows[is_solved | ~is_solved.groupby([rows[key] for key in (*_CASE, "seed")]).transform("any")]
+    return rows.drop_duplicates([*_CASE, "seed", "threads", "jobs", "device", "machine"], keep="last")

@@ -1,0 +1,127 @@
+"""Means, their spread over seeds, and paired intervals over images."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bcsbench.arrays import Array
+
+SETTING = ["dataset", "protocol", "noise"]
+"""Results that differ in any of these never share a mean or a table."""
+METHOD = ["solver", "matrix", "block", "timing"]
+_CELL = [*SETTING, "solver", "matrix", "block", "rate"]
+_RESAMPLES, _BATCH = 2000, 50
+_MOST_PAIRED = 32
+"""With more methods than this, each is compared with the best alone."""
+
+
+def with_timing(results: pd.DataFrame) -> pd.DataFrame:
+    """The rows with a `timing` column, which says in words how their method's times were taken.
+
+    Cases that were repeated under other conditions count as another method. A run that was only resumed under other
+    conditions stays one method, labelled with them all.
+    """
+    if "timing" in results:
+        return results
+    machines = results["machine"].nunique() > 1
+    conditions = zip(results["threads"], results["jobs"], results["device"], results["machine"], strict=True)
+    words = [_conditions(threads, jobs, device, machine * machines) for threads, jobs, device, machine in conditions]
+    rows = results.assign(timing=words).reset_index(drop=True)
+    rows = rows.drop_duplicates([*_CELL, "image", "seed", "timing"], keep="last")
+    varied = rows[rows.groupby(_CELL)["timing"].transform("nunique") > 1]
+    for _, cases in varied.groupby(_CELL):
+        if not cases.duplicated(["image", "seed"]).any():
+            rows.loc[cases.index, "timing"] = " and ".join(sorted(set(cases["timing"])))
+    return rows
+
+
+def summarise(results: pd.DataFrame) -> pd.DataFrame:
+    """Means over images and seeds, of the `solved` cases among all the `cases` of each setting, method and rate.
+
+    `psnr_spread` and `ssim_spread` are the standard deviations of the seeds' means.
+    """
+    rows, cell = with_timing(results), [*SETTING, *METHOD, "rate"]
+    solved = rows[rows["status"] == "ok"]
+    summary = (
+        rows.assign(failed=rows["status"] == "failed")
+        .groupby(cell, sort=False)
+        .agg(
+            psnr=("psnr", "mean"),
+            ssim=("ssim", "mean"),
+            seconds=("seconds", "mean"),
+            solved=("psnr", "count"),
+            cases=("status", "size"),
+            failed=("failed", "sum"),
+        )
+    )
+    counts = solved.groupby(cell).agg(images=("image", "nunique"), seeds=("seed", "nunique"))
+    spreads = solved.groupby([*cell, "seed"])[["psnr", "ssim"]].mean().groupby(cell).std().add_suffix("_spread")
+    summary = summary.join(counts.reindex(summary.index, fill_value=0)).join(spreads.reindex(summary.index))
+    return summary.reset_index()
+
+
+def compare(results: pd.DataFrame) -> pd.DataFrame:
+    """For each pair of methods: the mean PSNR difference on the images that both solved, and its 95% interval.
+
+    The `other_` method is the one with the higher mean. One image gives no interval.
+    """
+    rows, lines = with_timing(results), []
+    for setting, part in rows[rows["status"] == "ok"].groupby([*SETTING, "rate"], sort=False):
+        scores = part.groupby(["image", *METHOD])["psnr"].mean().unstack(METHOD)
+        scores = scores.iloc[:, np.argsort(-scores.mean().to_numpy(), kind="stable")]
+        count, values = len(scores.columns), scores.to_numpy()
+        pairs = list(combinations(range(count), 2)) if count <= _MOST_PAIRED else [(0, at) for at in range(1, count)]
+        by_images: dict[bytes, list[tuple[int, int]]] = {}
+        for pair in pairs:
+            by_images.setdefault(np.isnan(values[:, pair]).any(axis=1).tobytes(), []).append(pair)
+        for alike in by_images.values():
+            better, worse = np.transpose(alike)
+            differences = values[:, worse] - values[:, better]
+            if len(differences := differences[~np.isnan(differences[:, 0])]):
+                figures = zip(better, worse, differences.mean(axis=0), *bootstrap(differences), strict=True)
+                lines += [
+                    (*setting, *scores.columns[this], *scores.columns[other], len(differences), *numbers)
+                    for other, this, *numbers in figures
+                ]
+    others = [f"other_{name}" for name in METHOD]
+    return pd.DataFrame(lines, columns=[*SETTING, "rate", *METHOD, *others, "images", "difference", "low", "high"])
+
+
+def bootstrap(differences: Array) -> Array:
+    """The low and high ends of a 95% interval for each column's mean, by resampling rows.
+
+    The percentiles are widened for small sets (Hesterberg, 2015), where the plain ones cover far less than 95%.
+    """
+    count, generator = len(differences), np.random.default_rng(0)
+    if count < 2:
+        return np.full((2, differences.shape[1]), np.nan)
+
+    def weights() -> Array:
+        draws = generator.integers(count, size=(_BATCH, count)) + count * np.arange(_BATCH)[:, None]
+        return np.bincount(draws.ravel(), minlength=_BATCH * count).reshape(_BATCH, count) / count
+
+    means = np.concatenate([weights() @ differences for _ in range(_RESAMPLES // _BATCH)])
+    tail = special.ndtr((count / (count - 1)) ** 0.5 * special.stdtrit(count - 1, 0.025))
+    return np.asarray(np.quantile(means, [tail, 1 - tail], axis=0))
+
+
+def by_setting(frame: pd.DataFrame, keys: list[str] = SETTING) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The rows of each setting, under a title that tells it from the others."""
+    for values, part in frame.groupby(keys, sort=False):
+        named = dict(zip(keys, values, strict=True))
+        words = [named["dataset"], f"{named['protocol']} protocol"]
+        yield ", ".join(words + [f"{key} {named[key]:g}" for key in ("noise", "rate") if named.get(key)]), part
+
+
+def shared_timing(part: pd.DataFrame) -> str | None:
+    """How these rows were timed, unless they differ in that and so need a label each."""
+    timings = part["timing"][part["psnr"].notna()].unique()
+    return None if len(timings) > 1 else "".join(timings)
+
+
+def _conditions(threads: int, jobs: int, device: str, machine: str) -> str:
+    words = [f"{threads} thread{'s' * (threads > 1)}", f"{jobs} jobs at once" * (jobs > 1), device * (device != "cpu")]
+    return ", ".join(filter(None, [*words, machine]))
