@@ -70,13 +70,14 @@ class NlmTv(ClassicalSolver):
     mu: float = parameter(256.0, "the penalty on the measurements", gt=0)
     beta: float = parameter(32.0, "the penalty on the gradient's splitting", gt=0)
     theta: float = parameter(2.0, "the weight of the non-local term", gt=0)
-    h: float = parameter(0.03, "the strength of non-local means", gt=0)
+    h: float | None = parameter(None, "the strength of non-local means; by default 0.03, or 0.015 for MRI", gt=0)
     schedule: Literal["authors", "fast"] = parameter("fast", "fast starts from mmse, and ends a round every 4 steps")
     iterations: int | None = parameter(None, "the most steps; by default 300 (authors) or 50 (fast)", ge=1)
     tolerance: float = parameter(1e-3, "the relative change that ends a round of the authors' schedule", ge=0)
 
     def estimates(self, y: Array) -> Iterator[Array]:
         fast = self.schedule == "fast"
+        h = self.h or (0.03 if isinstance(self.operator, BlockOperator) else 0.015)
         extent = float(np.ptp(y)) or 1.0
         k = min(max(extent, 0.5), 1.5) / extent
         # Under noise, the constraint relaxes to a ball around the measurements, a little smaller than the noise.
@@ -94,7 +95,7 @@ class NlmTv(ClassicalSolver):
                 round_start = u
             # The step uses the previous z, so it and the filter can run side by side.
             step_task, z = partial(descent.step, u, z, round_ends=round_ends), np.empty_like(u)
-            tasks: list[Callable[[], Any]] = [step_task, *non_local_means_tasks(u - gamma, 1 / k, self.h, z)]
+            tasks: list[Callable[[], Any]] = [step_task, *non_local_means_tasks(u - gamma, 1 / k, h, z)]
             if round_ends:
                 gamma = gamma - u
             earlier, u = u, parallel_map(lambda task: task(), tasks)[0]

@@ -16,10 +16,10 @@ from bcsbench import metrics
 from bcsbench.arrays import Array
 from bcsbench.data.datasets import load_dataset
 from bcsbench.errors import Declined
-from bcsbench.operators import BlockOperator, SensingMatrix
+from bcsbench.operators import BlockOperator, FourierOperator, Mask, Operator, SensingMatrix
 from bcsbench.plugins import Solver
 from bcsbench.protocols import PROTOCOLS, measure
-from bcsbench.registry import MATRICES, SOLVERS
+from bcsbench.registry import MASKS, MATRICES, SOLVERS
 from bcsbench.runs.bench import checked
 from bcsbench.sources import matrix_source
 
@@ -51,7 +51,7 @@ def prepared(
     return solver, operator, measure(operator, image)
 
 
-def recovered(solver: Solver, operator: BlockOperator, measurements: Array) -> Array:
+def recovered(solver: Solver, operator: Operator, measurements: Array) -> Array:
     return operator.crop(checked(solver.solve(measurements.copy()), operator)).clip(0, 1)
 
 
@@ -100,6 +100,16 @@ def test_noise(name: str) -> None:
     image = photograph(32, 64)
     with may_decline():
         assert metrics.psnr(image, recovered(*prepared(name, image, noise=0.05))) > 12
+
+
+@pytest.mark.parametrize("family", MASKS.names())
+def test_mri(name: str, family: str) -> None:
+    image, solver = photograph(45, 71), SOLVERS.load(name)()
+    operator = FourierOperator(Mask(MASKS.load(family)().make((45, 71), 0.3, 0)))
+    with may_decline():
+        solver.admit(operator)
+        solver.prepare(operator)
+        assert metrics.psnr(image, recovered(solver, operator, measure(operator, image))) > 18
 
 
 def test_iterates_end_at_the_solution_and_leave_no_trace(name: str) -> None:

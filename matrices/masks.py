@@ -1,4 +1,4 @@
-"""Sampling patterns for MRI. Each is symmetric about DC, so that its rate is the share of a real image that it measures."""
+"""Sampling patterns for MRI. Each is symmetric about DC, so its rate is the share of a real image it measures."""
 
 from bisect import bisect_left
 from dataclasses import dataclass

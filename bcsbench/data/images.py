@@ -57,6 +57,8 @@ def read_stored(path: Path, options: ImageOptions) -> Stored:
     with about(f"Cannot read the image {path}"):
         levels, inverted = (_of_array(variables, options), False) if variables is not None else _decode(path, options)
         levels = grey_if_equal(levels[..., : 3 if levels.shape[2] > 2 else 1] if levels.ndim == 3 else levels)
+        if inverted and levels.dtype == np.uint16 and options.white is None:  # exact, where 1 − x would round
+            levels, inverted = ~levels, False
         pixels = _scaled(levels, options)
         bits = FLOAT_BITS if levels.dtype.kind == "f" else 8 if levels.itemsize == 1 else 16
         return Stored(1 - pixels if inverted else pixels, bits)

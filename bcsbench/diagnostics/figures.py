@@ -44,7 +44,7 @@ def histograms(matrices: dict[str, SensingMatrix]) -> Figure:
         axes, (centres, densities) = figure.add_subplot(down, across, place), histogram(matrix)
         axes.fill_between(centres, densities, step="mid", color=style.COLOURS[5], linewidth=0)
         axes.plot(centres, np.exp(-(centres**2) / 2) / np.sqrt(2 * np.pi), color=style.COLOURS[1])
-        axes.set(title=style.shortened(label, 24), ylim=(0, None))
+        axes.set(title=style.shortened(label, 19), ylim=(0, None))
     return figure
 
 

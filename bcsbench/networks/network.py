@@ -39,7 +39,7 @@ class Network(nn.Module):
         self.sampling = sampling
 
     def trials(self) -> list["Network"]:
-        """The forms in which it is validated; costs are counted on the first. One that serves many rates has several."""
+        """The forms in which it is validated, such as at several rates. Costs are counted on the first."""
         return [self]
 
     def objective(self, images: Tensor) -> Tensor:

@@ -10,12 +10,13 @@ from bcsbench.arrays import Array
 from bcsbench.data.statistics import block_covariance, block_mean, mmse_decoder
 from bcsbench.operators import SensingMatrix
 
-_MOST_BLOCKS = 2048
+_MOST_BLOCKS = 512
 _WHITE_QUANTILE = 0.999
 _ROUGHNESS = (0.0, 0.35)
 """How much flatter than the average a block's spectrum may be, as a power of it."""
+_BRIGHTNESSES = 6
 _EVIDENCE = 0.5
-"""The log-likelihood for each block by which noise must beat no noise. Texture alone can earn less."""
+"""The log-likelihood, over the root of the number of blocks, by which noise must beat none. Texture earns less."""
 
 
 def estimate_noise(matrix: SensingMatrix, y: Array) -> float:
@@ -38,14 +39,22 @@ def estimate_noise(matrix: SensingMatrix, y: Array) -> float:
     if not signals.all():
         return 0.0
 
-    def likelihood(noise: float) -> float:
-        totals = signals + noise**2
-        logs = -0.5 * (energies @ (1 / totals).T + np.log(totals).sum(axis=1))
-        return float(special.logsumexp(logs, axis=1).mean())
+    def likelihood(noise: float, shares: tuple[float, ...], groups: list[Array]) -> float:
+        total = 0.0
+        for share, group in zip(shares, groups, strict=True):
+            expected = signals + (share * noise) ** 2
+            logs = -0.5 * (group @ (1 / expected).T + np.log(expected).sum(axis=1))
+            total += float(special.logsumexp(logs, axis=1).sum())
+        return total
 
-    candidates = np.sqrt(np.median(energies.mean(axis=1))) * np.geomspace(1e-3, 1, 100)
-    gains = np.array([*map(likelihood, candidates)]) - likelihood(0)
-    return float(candidates[gains.argmax()]) if gains.max() > _EVIDENCE else 0.0
+    # A camera's noise may grow with the light, so blocks are also grouped by brightness.
+    brightness = np.abs(vectors @ axes[:, -1])
+    ranks = np.array_split(np.argsort(brightness), min(_BRIGHTNESSES, len(brightness)))
+    relative = tuple(brightness[rank].mean() / (np.sqrt(np.square(brightness).mean()) or 1) for rank in ranks)
+    models = [((1.0,), [energies]), (relative, [energies[rank] for rank in ranks])]
+    candidates = np.sqrt(np.median(energies.mean(axis=1))) * np.geomspace(3e-3, 1, 48)
+    best, noise = max((likelihood(noise, *model), noise) for noise in candidates for model in models)
+    return float(noise) if best - likelihood(0, *models[0]) > _EVIDENCE * np.sqrt(len(energies)) else 0.0
 
 
 def linear_blocks(matrix: SensingMatrix, y: Array, noise: float) -> Array:
@@ -60,7 +69,7 @@ def linear_blocks(matrix: SensingMatrix, y: Array, noise: float) -> Array:
 def estimate_scale(matrix: SensingMatrix, y: Array, noise: float) -> float:
     """What to divide the measurements by, so that the linear estimate's brightest thousandth reaches 1."""
     vectors = y.reshape(-1, matrix.rows)
-    blocks = linear_blocks(matrix, vectors[:: -(-len(vectors) // (8 * _MOST_BLOCKS))], noise)
+    blocks = linear_blocks(matrix, vectors[:: -(-len(vectors) // (32 * _MOST_BLOCKS))], noise)
     low, high = np.quantile(blocks, [1 - _WHITE_QUANTILE, _WHITE_QUANTILE])
     return float(low if -low > 2 * high else high) or 1.0  # a detector's sign may be reversed
 

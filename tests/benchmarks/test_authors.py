@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from bcsbench import SensingMatrix, read_image
+from bcsbench.sources import matrix_source
 
 CASES = [
     *(
@@ -43,4 +44,11 @@ def test_networks(timed, case, note, yardstick, checkpoint_folder, photographs, 
     seconds, estimate = timed(ours.solve, thread_count=2, rounds=15)
     speed_up = authors_seconds / REFERENCE_YARDSTICK * yardstick / seconds
     note(f"{network} on 2 threads: {seconds * 1e3:.0f} ms, {speed_up:.2f}× (yardstick {yardstick} s)")
+    assert ours.psnr(estimate) > 22
+
+
+def test_anycs_against_opine_net(timed, case, note, yardstick, photographs):
+    ours = case("anycs", photographs["astronaut"], matrix_source("anycs").matrix(0.1, 32, 0))
+    seconds, estimate = timed(ours.solve, thread_count=2, rounds=30)
+    note(f"anycs on 2 threads: {seconds * 1e3:.0f} ms, {seconds / yardstick:.3f} yardsticks; OPINE-Net+ takes 1")
     assert ours.psnr(estimate) > 22

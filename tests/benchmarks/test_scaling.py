@@ -13,6 +13,7 @@ from bcsbench.data.images import encode_png
 from bcsbench.sources import matrix_source
 
 SOLVERS = ["mmse", "irls", "spl", "spl[transform=dct]", "spl[transform=dwt]", "mh-spl", "nlm-tv", "tv", "wapt", "gsr"]
+SOLVERS += ["anycs"]
 SOLVERS += ["bm3d-amp[iterations=1]"] if find_spec("bm3d") else []
 NETWORKS = ["autobcs", "nlcs-net", "csnet", "reconnet", "dr2-net", "sda", "ista-net-plus", "opine-net-plus"]
 

@@ -10,7 +10,7 @@ from bcsbench.registry import MATRICES, SOLVERS
 from bcsbench_baselines.mmse import Mmse
 
 
-def test_a_bare_run_compares_six_solvers_on_the_demo_set(cli):
+def test_a_bare_run_compares_seven_solvers_on_the_demo_set(cli):
     status, output = cli("run")
     (folder,) = Path("runs").iterdir()
     results = pd.read_csv(folder / "results.csv")
@@ -20,12 +20,13 @@ def test_a_bare_run_compares_six_solvers_on_the_demo_set(cli):
         *("psnr", "ssim", "seconds", "status", "detail"),
     ]
     means = results.groupby(["solver", "matrix"], sort=False)["psnr"].mean()
-    assert [solver for solver, _ in means.index] == ["mmse", "irls", "spl", "mh-spl", "nlm-tv", "autobcs"]
+    assert [solver for solver, _ in means.index] == ["mmse", "irls", "spl", "mh-spl", "nlm-tv", "autobcs", "anycs"]
     assert means.idxmax() == ("autobcs", "lsm")
     assert f"{means.max():.2f}" in output
     assert f"{means.max():.2f}" in (folder / "report.html").read_text()
     assert cli("plot", "timing", folder, "--out", "timing.svg") == (0, "Wrote timing.svg\n")
     assert cli("report", folder)[0] == 0
+    assert (folder / "pareto.pdf").exists()
 
 
 @pytest.mark.parametrize(
@@ -63,6 +64,14 @@ def test_a_bare_run_compares_six_solvers_on_the_demo_set(cli):
         ("train phases.toml --out w", "phases=0"),
         ("run absent.toml", "Cannot read"),
         ("run -s mmse --out typo.toml", "Cannot make the folder"),
+        ("run --jobs 0 --timeout 1", "needs a process"),
+        ("run -s mmse -m radial", "block sensing only"),
+        ("run -s nowhere.py:f", "does not exist"),
+        ("report empty", "holds no results"),
+        ("reproduce table9", "Did you mean 'table"),
+        ("reproduce table3 --train-missing 0", "above zero"),
+        ("diagnose -m radial", "MRI mask"),
+        ("diagnose -m dependent.npy", "rank-deficient"),
         ("plot timing empty", "holds no results"),
         ("export-lsm autobcs --out lsm.txt", ".npy, .npz, .mat"),
         ("export-lsm autobcs -r 0.77 --out lsm.npy", "no weights for rate 0.77"),
@@ -98,7 +107,7 @@ def test_skipped_cases_are_announced_and_are_no_failure(cli, image_folder):
 
 def test_a_failed_case_sets_the_exit_status(cli, image_folder, monkeypatch):
     monkeypatch.setattr(Mmse, "solve", lambda self, measurements: 1 / 0)
-    status, output = cli("run", "-d", image_folder, "-s", "mmse")
+    status, output = cli("run", "-d", image_folder, "-s", "mmse", "--jobs", 0)
     assert status == 1
     assert "ZeroDivisionError" in output
 

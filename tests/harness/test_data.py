@@ -4,11 +4,12 @@ import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from scipy import ndimage
+from scipy import io, ndimage
 
 from bcsbench import InputError, load_dataset, read_image
 from bcsbench.data import statistics
@@ -46,6 +47,13 @@ FORMS = {
     "deep-white-is-zero.tif": lambda path: tifffile.imwrite(
         path, (255 - GREY) * np.uint16(257), photometric="miniswhite"
     ),
+    "deep colour.png": lambda path: path.write_bytes(imagecodecs.png_encode(np.dstack([GREY * np.uint16(257)] * 3))),
+    "planar.TIFF": lambda path: tifffile.imwrite(
+        path, np.stack([GREY * np.uint16(257)] * 3), photometric="rgb", planarconfig="separate", compression="lzw"
+    ),
+    "bytes.npy": lambda path: np.save(path, GREY),
+    "channels first.npy": lambda path: np.save(path, GREY[None] / np.float32(255)),
+    "картинка.mat": lambda path: io.savemat(path, {"I": GREY / 255, "sigma": 2}),
     "float.tif": lambda path: tifffile.imwrite(path, GREY / np.float32(255)),
 }
 
@@ -53,22 +61,33 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_images_as_people_save_them(tmp_path, name):
     FORMS[name](tmp_path / name)
-    np.testing.assert_allclose(read_image(tmp_path / name), GREY / 255, atol=1e-7)
+    np.testing.assert_array_equal(read_image(tmp_path / name), GREY / 255)
+
+
+def test_a_one_bit_image(tmp_path):
+    Image.fromarray(GREY > 99).save(tmp_path / "bits.png")
+    np.testing.assert_array_equal(read_image(tmp_path / "bits.png"), GREY > 99)
 
 
 @pytest.mark.parametrize(
-    ("pixels", "cause"),
+    ("pixels", "cause", "option"),
     [
-        (GREY.astype(np.int16), "signed"),
-        (GREY.astype(np.float32), "scale them"),
-        (np.full((4, 4), np.nan, np.float32), "scale them"),
-        (np.stack([GREY, GREY]), "several pages"),
+        (GREY.astype(np.int16), "int16 values", "white=255"),
+        (GREY.astype(np.float32), "float32 values", "white=255"),
+        (np.stack([GREY, 0 * GREY]), "2 pages", "page=1"),
     ],
 )
-def test_ambiguous_images_are_refused(tmp_path, pixels, cause):
+def test_an_ambiguous_image_names_the_option_that_settles_it(tmp_path, pixels, cause, option):
     tifffile.imwrite(tmp_path / "image.tif", pixels, photometric="minisblack")
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match=f"{cause}.*{option}"):
         read_image(tmp_path / "image.tif")
+    np.testing.assert_array_equal(load_dataset(f"{tmp_path}[{option}]").pictures[0].read(), GREY / 255)
+
+
+def test_an_image_with_gaps_is_refused(tmp_path):
+    np.save(tmp_path / "image.npy", np.full((4, 4), np.nan))
+    with pytest.raises(InputError, match="non-finite"):
+        read_image(tmp_path / "image.npy")
 
 
 def test_a_folder_skips_clutter_and_keeps_files_with_one_stem(tmp_path):

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import bcsbench
@@ -25,6 +26,12 @@ def test_results_1(tmp_path):
 @pytest.mark.parametrize("name", ["matrix_1.npz", "matrix_1.mat"])
 def test_matrices_1(name):
     assert bcsbench.export_lsm(RELEASED / name).tolist() == [[1, 2, 3, 4]]
+
+
+def test_measurements_1():
+    np.testing.assert_allclose(
+        bcsbench.reconstruct(RELEASED / "measurements_1.npz", "mmse").image, [[0, 0.25, 1]], atol=1e-9
+    )
 
 
 def test_weights_1(photographs):

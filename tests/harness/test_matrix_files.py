@@ -1,6 +1,8 @@
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from scipy import io, sparse
 
 from bcsbench import InputError
@@ -16,7 +18,7 @@ MATRIX = np.random.default_rng(0).standard_normal((5, 16))
 def test_round_trip(tmp_path, name, rows):
     matrix = np.random.default_rng(0).standard_normal((rows, 16))
     write_matrix(matrix, tmp_path / name)
-    np.testing.assert_array_equal(read_matrix(tmp_path / name).given, matrix)
+    np.testing.assert_array_equal(read_matrix(tmp_path / name).sensor.given, matrix)
 
 
 def test_mat_is_for_matlabs_column_order(tmp_path):
@@ -39,12 +41,27 @@ def version_7_3(path, matrix):
         ("unnamed.npz", lambda path: np.savez(path, MATRIX)),
         ("among others.mat", lambda path: io.savemat(path, {"Phi": MATRIX, "Psi": np.eye(4), "rate": 0.3})),
         ("sparse.mat", lambda path: io.savemat(path, {"A": sparse.csc_array(MATRIX)})),
+        ("patterns.npy", lambda path: np.save(path, MATRIX.reshape(5, 4, 4))),
+        ("plain.csv", lambda path: np.savetxt(path, MATRIX, delimiter=",")),
+        ("spaces.txt", lambda path: np.savetxt(path, MATRIX.T, header="a comment")),
+        ("pandas.csv", lambda path: pd.DataFrame(MATRIX).to_csv(path)),
+        ("european.CSV", lambda path: pd.DataFrame(MATRIX).to_csv(path, sep=";", decimal=",", encoding="utf-8-sig")),
+        (
+            "checkpoint.pth",
+            lambda path: torch.save({"module.sampling.weight": torch.tensor(MATRIX).view(5, 1, 4, 4)}, path),
+        ),
         ("v7.3.mat", lambda path: version_7_3(path, MATRIX)),
     ],
 )
 def test_matrices_as_people_save_them(tmp_path, name, save):
     save(tmp_path / name)
-    np.testing.assert_array_equal(read_matrix(tmp_path / name).given, MATRIX)
+    np.testing.assert_array_equal(read_matrix(tmp_path / name).sensor.given, MATRIX)
+
+
+@pytest.mark.parametrize("kind", [bool, np.uint8, np.int16])
+def test_zeros_and_ones(tmp_path, kind):
+    np.save(tmp_path / "mask.npy", (MATRIX > 0).astype(kind))
+    np.testing.assert_array_equal(read_matrix(tmp_path / "mask.npy").sensor.given, MATRIX > 0)
 
 
 def test_an_option_sets_the_order(tmp_path):
@@ -70,9 +87,11 @@ class Trap:
         ("empty.npy", lambda path: path.touch(), "Cannot read"),
         ("text.mat", lambda path: path.write_text("1 2 3"), "Cannot read"),
         ("pickle.npy", lambda path: np.save(path, np.array([Trap()])), "Cannot read"),
-        ("two.npz", lambda path: np.savez(path, a=MATRIX, b=MATRIX), "2 2-D arrays"),
-        ("cube.npy", lambda path: np.save(path, np.ones((2, 4, 4))), "2-D array"),
+        ("two.npz", lambda path: np.savez(path, a=MATRIX, b=MATRIX), "key=a"),
+        ("cube.npy", lambda path: np.save(path, np.ones((2, 3, 4))), "2-D array"),
         ("later.npz", lambda path: np.savez(path, phi=MATRIX, format_version=2), "newer release"),
+        ("pickle.pth", lambda path: torch.save(Trap(), path), "Cannot read"),
+        ("gap.csv", lambda path: path.write_text("1,2,3,4\n5,,7,8"), "Line 2"),
         ("missing.npy", lambda path: None, "does not exist"),
     ],
 )

@@ -1,6 +1,6 @@
 """A user's package, registered through entry points as the manual says."""
 
-import re
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -10,8 +10,8 @@ from bcsbench import registry
 
 ENTRY_POINTS = """
 [bcsbench.solvers]
-tiny = user_package:TinySolver
-misnamed = user_package:TinySolver
+tiny = user_package:Tiny
+misnamed = user_package:Tiny
 broken = user_broken:Solver
 incomplete = bcsbench.plugins:Solver
 """
@@ -19,8 +19,7 @@ incomplete = bcsbench.plugins:Solver
 
 @pytest.fixture(autouse=True)
 def user_package(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/training.md").read_text()
-    (tmp_path / "user_package.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
+    shutil.copy(Path(__file__).parents[2] / "examples/network.py", tmp_path / "user_package.py")
     (tmp_path / "user_broken.py").write_text("def (")
     (tmp_path / "user-1.dist-info").mkdir()
     (tmp_path / "user-1.dist-info/METADATA").write_text("Name: user\nVersion: 1\n")
@@ -31,9 +30,9 @@ def user_package(tmp_path, monkeypatch):
     registry._entry_points.cache_clear()
 
 
-def test_the_manuals_network_trains_and_runs(cli, image_folder):
+def test_a_registered_network_trains_and_runs(cli, image_folder):
     assert cli("train", "tiny", "-r", 0.25, "-d", image_folder, "--steps", 3, "--out", "tiny.safetensors")[0] == 0
-    assert cli("run", "-d", image_folder, "-s", "tiny[weights=tiny.safetensors]", "--out", "out")[0] == 0
+    assert cli("run", "-d", image_folder, "-s", "tiny[weights=tiny.safetensors]", "--jobs", 0, "--out", "out")[0] == 0
     assert pd.read_csv("out/results.csv")["psnr"].min() > 22
 
 

@@ -216,14 +216,15 @@ def test_deleted_images_come_back(image_folder, tmp_path):
 
 
 def test_a_scripts_helper_is_part_of_its_fingerprint(tmp_path, monkeypatch):
-    (tmp_path / "my_script.py").write_text("import bcsbench\nclass Mine(bcsbench.Solver):\n    solve = print")
+    (tmp_path / "my_script.py").write_text("import bcsbench, helper\nclass Mine(bcsbench.Solver):\n    solve = print")
+    (tmp_path / "helper.py").touch()
     monkeypatch.syspath_prepend(tmp_path)
     solver = importlib.import_module("my_script").Mine()
     before = contender(solver).fingerprint
     assert contender(solver).fingerprint == before
     (tmp_path / "helper.py").write_text("changed = True")
     assert contender(solver).fingerprint != before
-    del sys.modules["my_script"]
+    del sys.modules["my_script"], sys.modules["helper"]
 
 
 def test_parameters_cannot_hide_in_an_init():

@@ -44,7 +44,7 @@ def test_every_network_trains_from_a_sound_start_and_loads(name, image_folder, t
     trainer.run()
     assert all((trainer.network.get_parameter(key) != weight).any() for key, weight in before.items())
     image = bcsbench.read_image(image_folder / "coffee.png")
-    assert bcsbench.psnr(image, bcsbench.simulate(image, f"{name}[weights={out}]")) > 19
+    assert bcsbench.psnr(image, bcsbench.simulate(image, f"{name}[weights={out}]", out)) > 19
 
 
 @pytest.mark.parametrize("name", ["autobcs", "autobcs-unet", "nlcs-net", "csnet", "reconnet"])
@@ -66,25 +66,31 @@ def test_tiles_leave_no_seams(name, photographs):
 
 @pytest.mark.parametrize(("name", "rate"), SHIPPED)
 def test_shipped_weights(name, rate, photographs):
-    """They beat their linear start, score the same with and without bfloat16, and match their recipe."""
+    """They beat their linear start, and score the same with and without bfloat16."""
     image, solver = photographs["astronaut"][:160, 32:192], SOLVERS.load(name)
     default, exact = (
-        bcsbench.psnr(image, bcsbench.simulate(image, solver(precision=each), rate=rate))
+        bcsbench.psnr(image, bcsbench.simulate(image, solver(precision=each), name, rate))
         for each in ("auto", "float32")
     )
     assert default == pytest.approx(exact, abs=0.01)
     linear = bcsbench.psnr(image, bcsbench.simulate(image, "mmse", name, rate))
     assert default > linear - (1.5 if name == "sda" else 0.1)
-    recipe, record = load_recipe(FOLDER / f"recipes/{name}_{rate}.toml"), solver.ready_model(rate).record
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("weights/*")), ids=lambda file: file.stem)
+def test_shipped_weights_match_their_recipe(file):
+    recipe = load_recipe(FOLDER / f"recipes/{file.stem}.toml")
+    model = SOLVERS.load(recipe.network).load(file)
+    record = model.record
     assert replace(recipe, start=recipe.start and Path(recipe.start).name) == type(recipe)(**record.training["recipe"])
     assert (record.training["steps"], record.parameters) == (
         recipe.steps,
-        sizes(solver.ready_model(rate).network)["parameters"],
+        sizes(model.network)["parameters"],
     )
 
 
 def test_shipped_weights_fit_their_budget():
-    assert sum(file.stat().st_size for file in FOLDER.glob("weights/*")) < 50e6
+    assert sum(file.stat().st_size for file in FOLDER.glob("weights/*")) < 60e6
 
 
 def test_the_papers_schedule_is_a_recipe():

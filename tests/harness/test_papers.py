@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bcsbench
+from bcsbench.papers import studies
+from bcsbench.runs.experiment import load_experiment
+
+
+@pytest.fixture
+def small(monkeypatch, image_folder):
+    """Table II on three small images."""
+    runs = [{"datasets": [str(image_folder)], "solvers": ["mmse", "reconnet"], "rates": [0.1, 0.4]}]
+    published = studies.studies("table2")[0].published().assign(dataset=str(image_folder.name))
+    monkeypatch.setattr(studies, "_every", lambda: {"table2": studies.Study("table2", "Small", "A note.", runs)})
+    monkeypatch.setattr(studies.Study, "published", lambda self: published)
+    return image_folder
+
+
+def test_every_experiment_is_a_valid_run_that_covers_its_published_cells():
+    for study in studies.studies("all"):
+        runs = [load_experiment(**settings) for settings in study.settings()]
+        for cell in study.published().itertuples():
+            assert any(
+                cell.solver in run.solvers and cell.rate in run.rates and cell.noise in run.noise
+                for run in runs
+                if not cell.dataset or any(name.startswith(cell.dataset) for name in run.datasets)
+            ), cell
+
+
+@pytest.mark.parametrize(
+    ("table", "dataset", "solver", "average"),
+    [("table1", "Set5", "gsr", 29.07), ("table1", "BSD100", "irls", 23.68), ("table2", "Set11", "csnet", 27.99)],
+)
+def test_published_cells_have_the_papers_averages(table, dataset, solver, average):
+    cells = studies.studies(table)[0].published().query("dataset == @dataset and solver == @solver")
+    assert cells["psnr"].mean() == pytest.approx(average, abs=0.006)
+
+
+def test_sizes_stand_beside_the_papers(tmp_path):
+    cells = bcsbench.reproduce("Table4", tmp_path)["table4"]
+    assert cells["published_parameters"].tolist() == [1.81, 1.87, 2.01, 2.31, 2.42]
+    assert cells["parameters_difference"].abs().max() < 0.015
+
+
+def test_a_table_marks_missing_weights_and_resumes(cli, small):
+    status, output = cli("reproduce", "table2", "--jobs", 0, "--out", "out")
+    assert (status, "9 cases to solve: about" in output, "no weights" in output) == (0, True, True)
+    cells = pd.read_csv("out/table2.csv").set_index(["solver", "rate"])
+    measured = bcsbench.run(datasets=small, solvers="reconnet")["psnr"].mean()
+    figures = cells.loc["reconnet", 0.1][["psnr", "published_psnr", "psnr_difference"]].tolist()
+    assert figures == pytest.approx([measured, 24.28, measured - 24.28], abs=1e-5)
+    assert cells["remark"]["reconnet", 0.4] == "no weights"
+    assert f"{measured:.2f} | 24.28" in Path("out/table2.md").read_text()
+    assert cli("reproduce", "table2", "--jobs", 0, "--out", "out")[1].startswith("0 cases to solve")
+
+
+def test_train_missing_fills_a_cell(small, tmp_path, monkeypatch):
+    train = bcsbench.api.train
+    monkeypatch.setattr(bcsbench.api, "train", lambda *args, **options: train(*args, **options, datasets=str(small)))
+    cells = bcsbench.reproduce("table2", tmp_path, train_missing=0.002, jobs=0, quick=True)["table2"]
+    assert cells[["solver", "rate", "remark", "images"]].values.tolist()[2:] == [
+        ["reconnet", 0.1, "", 2],
+        ["reconnet", 0.4, "trained here", 2],
+    ]
+    assert cells["psnr"][3] > cells["psnr"][2]
