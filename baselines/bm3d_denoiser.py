@@ -24,10 +24,12 @@ class Bm3d(Denoiser):
     def check(self) -> None:
         try:
             import bm3d  # noqa: F401
-        except (ImportError, OSError):
+        except ImportError:
             raise Declined(
                 "BM3D is not available; install it with `pip install bm3d` (non-commercial use only)"
             ) from None
+        except OSError:
+            raise Declined("the bm3d package's binary does not load on this machine") from None
 
     def denoise(self, image: Array, sigma: float) -> Array:
         import bm3d

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft
 
 from bcsbench.arrays import Array
-from bcsbench.data.statistics import block_covariance, block_mean
+from bcsbench.data.statistics import block_moments
 from bcsbench.kernels.products import Multiplier
 from bcsbench.kernels.simd import aligned, round_up
 from bcsbench.operators import BlockOperator, from_blocks
@@ -27,7 +27,7 @@ def weighted_dct(block: int) -> Array:
     """The dictionary: a row for each 2-D DCT atom, scaled by its root-mean-square coefficient in natural blocks."""
     line = fft.dct(np.eye(block), axis=0, norm="ortho")
     atoms = np.kron(line, line)
-    energies = ((atoms @ (block_covariance(block) + block_mean() ** 2)) * atoms).sum(axis=1)
+    energies = ((atoms @ block_moments(block)) * atoms).sum(axis=1)
     scaled: Array = atoms * np.sqrt(energies)[:, None]
     return scaled
 

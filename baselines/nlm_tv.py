@@ -85,8 +85,8 @@ class NlmTv(ClassicalSolver):
         earlier = z = round_start = k * (self.sensing.linear_estimate(y) if fast else self.sensing.adjoint(y))
         u, rounds = descent.step(z, z, round_ends=False), 0
         gamma = np.zeros_like(u)  # the non-local multiplier, over θ
-        for step in range(self.iterations or (50 if fast else 300)):
-            yield u / k
+        yield u / k
+        for step in range((self.iterations or (50 if fast else 300)) - 1):
             round_ends = (step + 1) % _FAST_ROUND == 0 if fast else self._settled(earlier, u)
             if round_ends and not fast:
                 rounds += 1
@@ -101,6 +101,7 @@ class NlmTv(ClassicalSolver):
             earlier, u = u, parallel_map(lambda task: task(), tasks)[0]
             if round_ends:
                 gamma += z
+            yield u / k
 
     def _settled(self, before: Array, after: Array) -> bool:
         return rms_difference(before, after) ** 2 * before.size < self.tolerance**2 * _energy(before)

@@ -1,11 +1,11 @@
 """What the iterative solvers share: whitened measurements on the authors' scale, and the steps that use them."""
 
 from abc import abstractmethod
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from bcsbench.data.statistics import mmse_decoder
 from bcsbench.errors import InputError
 from bcsbench.kernels.products import Multiplier
 from bcsbench.operators import BlockOperator, FourierOperator, SensingMatrix, from_blocks, to_blocks
-from bcsbench.plugins import IterativeSolver
+from bcsbench.plugins import IterativeSolver, last
 
 PEAK = 255
 """The authors' constants assume pixels in 0..255."""
@@ -36,7 +36,7 @@ class Sensing:
     """Block sensing by orthonormal rows, in float32, with noise of this covariance on the scale of `PEAK`."""
 
     def __init__(self, matrix: Array, noise_covariance: Array) -> None:
-        self.matrix, self.block = matrix, round(matrix.shape[1] ** 0.5)
+        self.matrix, self.block = matrix, isqrt(matrix.shape[1])
         self.noise = float(np.sqrt(noise_covariance.diagonal().mean()))
         gain, offset = mmse_decoder(matrix, noise_covariance / PEAK**2)
         self._measure, self._spread, self._decode = Multiplier(matrix), Multiplier(matrix.T), Multiplier(gain)
@@ -107,10 +107,6 @@ def _sensing(matrix: SensingMatrix, noise: float, rows: int) -> Sensing:
 def whitened_sensing(operator: BlockOperator, rows: int | None = None) -> Sensing:
     """The whitened form of an operator's leading rows. Images of different sizes share it."""
     return _sensing(operator.matrix, operator.noise, rows or operator.rows)
-
-
-def last(estimates: Iterator[Array]) -> Array:
-    return deque(estimates, maxlen=1)[0]
 
 
 @dataclass

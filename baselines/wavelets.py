@@ -64,7 +64,7 @@ _LEAST_SHARED_PIXELS = 130_000
 """In a smaller image, a stage is over before a second thread wakes."""
 
 
-def _serial_map(function: Callable[[Any], None], items: Iterable[Any]) -> list[None]:
+def _serial_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     return [function(item) for item in items]
 
 
@@ -123,7 +123,7 @@ class WaveletShrinkage:
         sigma = median_sigma(pyramid.band(coefficients, layout, 0, 1, 1 if self.dual_tree else 3)[:, : layout[1, 1]])
         # Once mixed, the trees hold AA+BB, AA−BB, AB+BA and AB−BA.
         complex_bands = [(0, 3), (2, 1)] if self.dual_tree else [(0, 0)]
-        each(lambda parts: pyramid.shrink(coefficients, layout, *parts, sigma, strength), complex_bands)
+        each(lambda parts: pyramid.shrink(coefficients, layout, parts[0], parts[1], sigma, strength), complex_bands)
         each(invert, pairs)
         parts = [part[self.inside] for part in self.images]
         return (parts[0] + parts[1]) * np.float32(0.25) if self.dual_tree else parts[0].copy()

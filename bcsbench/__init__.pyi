@@ -6,6 +6,7 @@ from .api import run as run
 from .api import simulate as simulate
 from .api import train as train
 from .catalogue import list_available as list_available
+from .catalogue import weights_facts as weights_facts
 from .data.datasets import load_dataset as load_dataset
 from .data.images import read_image as read_image
 from .deepinv_adapter import DeepinvSolver as DeepinvSolver

@@ -1,4 +1,4 @@
-"""The Python API: a function for each command. Heavy libraries load only when a call needs them."""
+"""The Python API: running, reporting, training and exporting. Heavy libraries load only when a call needs them."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bcsbench import threads as thread_control
 from bcsbench.arrays import Array
-from bcsbench.data.datasets import Dataset, Picture
+from bcsbench.data.datasets import Dataset, Picture, is_test_set
 from bcsbench.data.images import checked_pixels
-from bcsbench.errors import InputError
+from bcsbench.errors import InputError, NothingToRun
 from bcsbench.matrix_files import write_matrix
 from bcsbench.operators import NamedMatrix
-from bcsbench.protocols import get_protocol
+from bcsbench.protocols import DEFAULT_BLOCK
+from bcsbench.reports.names import FORMATS
 from bcsbench.runs.bench import Bench, Row
 from bcsbench.runs.contenders import SolverArgument
 from bcsbench.runs.experiment import DEFAULT_RATE, load_experiment
@@ -26,6 +28,8 @@ from bcsbench.sources import matrix_source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from bcsbench.training.checkpoint import Progress
 
 Watcher = Callable[[Iterable[Row], int], Iterable[Row]]
 """Passes rows through as they finish, given how many are to come."""
@@ -53,7 +57,10 @@ def run_plan(plan: Plan, command: str = "", watch: Watcher | None = None) -> pd.
         finally:
             if plan.folder:
                 export_results(store, plan.folder)
-        return to_frame(store.row(plan.labels(case), case.key) for case in plan)
+        results = to_frame(store.row(plan.labels(case), case.key) for case in plan)
+    if (results["status"] == "skipped").all():
+        raise NothingToRun(f"No case can run: {'; '.join(results['detail'].unique()[:5])}.")
+    return results
 
 
 def simulate(
@@ -77,7 +84,7 @@ def simulate(
     return Bench().solve(case.group.pairing.contender.solver, sensor, plan.task(case))[1][1]
 
 
-def report(*folders: str | Path, out: str | Path | None = None, formats: Iterable[str] = ("png", "svg", "pdf")) -> Path:
+def report(*folders: str | Path, out: str | Path | None = None, formats: Iterable[str] = FORMATS) -> Path:
     """Write tables, plots and `report.html` from stored results. Several folders are merged into `out`."""
     from bcsbench.reports.collected import collect
     from bcsbench.reports.outputs import write_report
@@ -102,13 +109,31 @@ def plot(
 
 
 def train(
-    network: str | Path, out: str | Path, *, device: str = "cpu", overwrite: bool = False, **settings: Any
+    network: str | Path,
+    out: str | Path,
+    *,
+    device: str = "cpu",
+    threads: int | None = None,
+    overwrite: bool = False,
+    watch: Callable[[float, "Progress"], None] = lambda share, progress: None,
+    say: Callable[[str], None] = lambda message: None,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """Train a network by name or by recipe file, and return its record. `settings` are the keys of a recipe."""
+    """Train a network by name or by recipe file, and return its record. `settings` are the keys of a recipe.
+
+    `watch` gets the share of the budget that is spent after each step, and `say` any remarks.
+    """
     from bcsbench.training.recipe import load_recipe
     from bcsbench.training.trainer import Trainer
 
-    return Trainer(load_recipe(network, **settings), Path(out), device, overwrite=overwrite).run().facts()
+    recipe = load_recipe(network, **settings)
+    with thread_control.limit(threads or thread_control.count()):
+        trainer = Trainer(recipe, Path(out), device, overwrite=overwrite)
+        for dataset in filter(is_test_set, recipe.datasets):
+            say(f"{dataset} is a test set: this network's scores on it will mean nothing.")
+        if done := trainer.checkpoint.progress.steps:
+            say(f"Resuming from step {done}.")
+        return trainer.run(watch).facts()
 
 
 def export_lsm(
@@ -116,7 +141,7 @@ def export_lsm(
 ) -> Array:
     """The m×B² matrix of a network, a weights file or any other MATRIX, written to `out` as .npy, .npz or .mat."""
     origin = matrix_source(source)
-    matrix = origin.matrix(origin.rate_for(rate, DEFAULT_RATE), get_protocol("default").block, 0)
+    matrix = origin.matrix(origin.rate_for(rate, DEFAULT_RATE), DEFAULT_BLOCK, 0)
     if out:
         write_matrix(matrix.given, Path(out), overwrite=overwrite)
     return matrix.given.copy()

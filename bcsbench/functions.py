@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, make_dataclass
-from functools import cache
-from typing import Any, ClassVar
+from types import SimpleNamespace
+from typing import Any, ClassVar, get_type_hints
 
 from bcsbench.arrays import Array
-from bcsbench.errors import Declined, InputError
+from bcsbench.errors import InputError
 from bcsbench.operators import BlockOperator, FourierOperator
 from bcsbench.parameters import Parameters
 from bcsbench.plugins import MatrixFamily, Solver
@@ -41,23 +42,19 @@ class FunctionFamily(Wrapper, MatrixFamily):
     arguments = ("rows", "block", "seed")
 
     def make(self, rows: int, block: int, seed: int) -> Array:
-        try:
-            return type(self).function(rows, block, seed, **self.options())
-        except Declined:
-            raise
-        except Exception as error:
-            raise InputError(f"{type(self).__name__}({rows}, {block}, {seed}) raised {error!r}. Mend it.") from error
+        return type(self).function(rows, block, seed, **self.options())
 
 
-@cache
 def wrap(base: type[Wrapper], function: Callable[..., Array]) -> type[Any]:
     """A plug-in class around a function that takes `base.arguments` first."""
     name, count = getattr(function, "__name__", type(function).__name__), len(base.arguments)
-    signature = inspect.signature(function, eval_str=True).parameters.values()
+    signature = inspect.signature(function).parameters.values()
     given = [each for each in signature if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     if len(given) < count:
         raise InputError(f"{name} must take ({', '.join(base.arguments)}), then any parameters of its own.")
-    fields = [(each.name, _type(each), _field(each.default)) for each in given[count:]]
+    if taken := [each.name for each in given[count:] if hasattr(base, each.name) and each.name != "device"]:
+        raise InputError(f"{name}'s parameter '{taken[0]}' has a name that bcsbench uses. Rename it.")
+    fields = [(each.name, _type(each, function), _field(each.default)) for each in given[count:]]
     namespace = {"function": function, "__doc__": function.__doc__ or name}
     kind = make_dataclass(name, fields, bases=(base,), namespace=namespace, kw_only=True)
     kind.__module__ = __name__
@@ -68,10 +65,12 @@ def _instance(base: type[Wrapper], function: Callable[..., Array]) -> object:
     return object.__new__(wrap(base, function))
 
 
-def _type(argument: inspect.Parameter) -> Any:
+def _type(argument: inspect.Parameter, function: object) -> Any:
     """As annotated, or else as its default is, so that `[passes=5]` arrives as a number."""
     if argument.annotation is not argument.empty:
-        return argument.annotation
+        with suppress(NameError):  # a name that is imported for type checkers alone
+            hints = SimpleNamespace(__annotations__={"hint": argument.annotation})
+            return get_type_hints(hints, getattr(function, "__globals__", {}), include_extras=True)["hint"]
     if type(argument.default) is int:
         return int | float
     return type(argument.default) if type(argument.default) in (bool, float, str) else Any

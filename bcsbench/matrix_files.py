@@ -63,8 +63,8 @@ def read_matrix(path: Path, options: MatrixOptions | None = None) -> MatrixFile:
             return MatrixFile(_with_dc_at_the_corner(Mask(values), options.dc), True)
         if values.ndim == 3 and values.shape[0] == values.shape[1] != values.shape[2]:
             values = np.moveaxis(values, 2, 0)
-        if values.ndim == 3 and values.shape[1] == values.shape[2]:  # a stack of patterns has no order to get wrong
-            return MatrixFile(SensingMatrix(values.reshape(len(values), -1)), True)
+        if values.ndim == 3 and values.shape[1] == values.shape[2]:  # a stack of patterns
+            values = values.reshape(len(values), -1)
         matrix = SensingMatrix(values.T if values.shape[0] > values.shape[1] else values)
         order = options.order or str(variables.get("order", ""))
         if order not in ("row", "column", ""):

@@ -13,6 +13,10 @@ from bcsbench.operators import BlockOperator, NamedMatrix, Operator
 from bcsbench.parameters import Parameters
 
 
+def last(estimates: Iterator[Array]) -> Array:
+    return deque(estimates, maxlen=1)[0]
+
+
 @dataclass
 class Solver(Parameters, ABC):
     """Recovers an image from its measurements. Pixels are floats in [0, 1]; the harness crops and clips."""
@@ -25,6 +29,10 @@ class Solver(Parameters, ABC):
 
     def own_matrix(self, rate: float) -> NamedMatrix | None:
         """The matrix of a solver that works with no other, or `Declined` where it has none for this rate."""
+        return None
+
+    def own_matrix_label(self) -> tuple[str, int] | None:
+        """The name and block size for the rows of a rate at which `own_matrix` declines."""
         return None
 
     def trained_matrix(self, rate: float) -> NamedMatrix | None:
@@ -77,7 +85,7 @@ class IterativeSolver(Solver):
     def iterate(self, measurements: Array) -> Iterator[Array]: ...
 
     def solve(self, measurements: Array) -> Array:
-        return deque(self.iterate(measurements), maxlen=1)[0]
+        return last(self.iterate(measurements))
 
     def warm_up(self, measurements: Array) -> None:
         """Solve a corner of the image, once: that loads the same kernels as the whole would."""

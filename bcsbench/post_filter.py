@@ -26,6 +26,9 @@ class PostFiltered(Solver):
     def own_matrix(self, rate: float) -> NamedMatrix | None:
         return self.solver.own_matrix(rate)
 
+    def own_matrix_label(self) -> tuple[str, int] | None:
+        return self.solver.own_matrix_label()
+
     def own_rate(self) -> float | None:
         return self.solver.own_rate()
 

@@ -10,12 +10,14 @@ from bcsbench.errors import Declined, unknown
 from bcsbench.operators import BlockOperator, FourierOperator, Mask, Operator, Sensor
 from bcsbench.operators.geometry import Padding
 
+DEFAULT_BLOCK = 32
+
 
 @dataclass(frozen=True)
 class Protocol:
     name: str
     description: str
-    block: int = 32
+    block: int = DEFAULT_BLOCK
     studio_range: bool = False
     crops: bool = False
     padding: Padding = "reflect"

@@ -31,7 +31,7 @@ def read_settings(file: Path) -> dict[str, Any]:
         return located(text) if names_a_file(text) else plugin(text)
 
     settings = read_toml(file)
-    rules = {"datasets": dataset, "matrices": matrix, "matrix": matrix, "start": located}
+    rules = {"datasets": dataset, "matrices": matrix, "matrix": matrix, "more_masks": matrix, "start": located}
     rules |= {"solvers": plugin, "network": plugin}
     for key in settings.keys() & rules:
         values = [rules[key](value) if isinstance(value, str) else value for value in as_list(settings[key])]

@@ -13,7 +13,7 @@ from bcsbench.matrix_files import MatrixOptions, is_weights, read_matrix
 from bcsbench.operators import Mask, NamedMatrix, SensingMatrix, Sensor, measurement_count, rate_of
 from bcsbench.plugins import MaskFamily, MatrixFamily, Solver
 from bcsbench.registry import MASKS, MATRICES, SOLVERS
-from bcsbench.scripts import load_object
+from bcsbench.scripts import calling, load_object
 from bcsbench.specs import Spec, names_a_script, split_options
 
 BRAIN_MASKS = "Brain50/masks"
@@ -62,7 +62,8 @@ class FamilySource(MatrixSource):
     def matrix(self, rate: float, block: int, seed: int) -> SensingMatrix:
         block = self.family.block or block
         rows = measurement_count(rate, block)
-        values = self.family.make(rows, block, seed)
+        with calling(self.family, self.name):
+            values = self.family.make(rows, block, seed)
         with about(f"The matrix family {self.name} is at fault"):
             matrix = SensingMatrix(values)
             if (matrix.rows, matrix.block) != (rows, block):
@@ -110,7 +111,8 @@ class MaskFamilySource(MaskSource):
     family: MaskFamily
 
     def sensor(self, rate: float, block: int, seed: int, shape: Shape) -> Mask:
-        values = self.family.make(shape, rate, seed)
+        with calling(self.family, self.name):
+            values = self.family.make(shape, rate, seed)
         with about(f"The mask family {self.name} is at fault"):
             if (mask := Mask(values)).values.shape != shape:
                 raise InputError(f"It gave {mask.values.shape}, not {shape}.")
@@ -171,7 +173,8 @@ def matrix_source(argument: str | Path | NamedMatrix) -> MatrixSource:
     if spec.name in MASKS.names() or issubclass(kind, MaskFamily):
         label = str(spec.normalised(masks := MASKS.create(spec)))
         return MaskFamilySource(label, label, masks, recipe=fingerprint(masks))
-    if spec.name in MATRICES.names() or (scripted and not issubclass(kind, Solver)):
+    is_network = issubclass(kind, Solver) or ("weights" in spec.options and spec.name in SOLVERS.names())
+    if (spec.name in MATRICES.names() or scripted) and not is_network:
         label = str(spec.normalised(family := MATRICES.create(spec)))
         return FamilySource(label, label, family, recipe=fingerprint(family))
     if spec.name in SOLVERS.names() or scripted:

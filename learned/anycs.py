@@ -5,6 +5,7 @@ of that matrix. The other trained on a mix of matrices, and runs for everything 
 """
 
 from dataclasses import dataclass
+from math import isqrt
 from typing import ClassVar
 
 import numpy as np
@@ -64,7 +65,7 @@ class AnyCsNetwork(Network):
     ) -> None:
         super().__init__(sampling)
         self.mixed, self.noisy = mixed, noisy
-        self.stages = Stages(stages, channels)
+        self.stages, self.variant = Stages(stages, channels), "any matrix" if mixed else ""
 
     def trials(self) -> list[Network]:
         matrix, block = self.sampling.sensing_matrix().values, self.sampling.block
@@ -77,7 +78,7 @@ class AnyCsNetwork(Network):
             rows = self._draw().to(images.device)
             matrix = torch.linalg.solve_triangular(torch.linalg.cholesky(rows @ rows.T), rows, upper=False)
             noise = draw_noise(len(matrix), self.noisy).to(images.device)
-            clean = to_blocks(images[:, 0], round(matrix.shape[1] ** 0.5)) @ matrix.T
+            clean = to_blocks(images[:, 0], isqrt(matrix.shape[1])) @ matrix.T
             measurements = clean + noise.sqrt() * torch.randn(clean.shape).to(images.device)
         return squared_error(self.stages(measurements, Sensing.of(matrix, noise)), images)
 
@@ -97,7 +98,7 @@ class AnyCs(ShippedNetwork):
     name = "anycs"
     network = AnyCsNetwork
     sampling = NestedSampling
-    recipe: ClassVar = {"batch": 12, "learning_rate": 2e-3, "matrix_learning": 3.0}
+    recipe: ClassVar = {"batch": 12, "learning_rate": 1.2e-3, "matrix_learning": 4.0}
 
     @classmethod
     def records(cls) -> list[Record]:

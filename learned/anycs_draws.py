@@ -50,7 +50,7 @@ def draw_matrix(block: int) -> Tensor:
                 return (entries * (torch.arange(pixels) + rows / 4) ** -_uniform(0.3, 1.5)) @ basis
             case "subset":  # some frequencies, some Walsh patterns or some pixels
                 whole = (basis, walsh, torch.eye(pixels))[torch.randint(3, ())]
-                return whole[((torch.arange(pixels) + 1.0) ** -_uniform(0, 1.5 * (whole[0, 1] != 0))).multinomial(rows)]
+                return whole[((torch.arange(pixels) + 1.0) ** -_uniform(0, 1.5 * bool(whole[0, 1]))).multinomial(rows)]
     return entries
 
 

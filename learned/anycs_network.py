@@ -61,20 +61,22 @@ def _statistics(block: int) -> tuple[Tensor, Tensor]:
 
 
 class ConditionedBlock(nn.Module):
-    """x + conv(ReLU(conv(x) + b)), where the biases b follow from the matrix and the noise."""
+    """x + conv(LeakyReLU(conv(x) + b)), where the biases b follow from the matrix and the noise.
+
+    Features are small, so biases that move at the weights' pace soon switch whole layers off. These move at a tenth of
+    it, the other layers have none, and the leak lets a unit come back.
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.first, self.second = (
-            convolution(channels, channels, bias=False),
-            convolution(channels, channels, scale=0.3),
-        )
+        self.first = convolution(channels, channels, bias=False)
+        self.second = convolution(channels, channels, bias=False, scale=0.3)
         self.biases = _small_linear(_CONDITIONS, channels)
 
     def forward(self, features: Tensor, conditions: Tensor) -> Tensor:
         with full_precision(conditions):
-            biases = self.biases(conditions)
-        hidden = functional.conv2d(features, self.first.weight, biases, padding=1).relu_()
+            biases = 0.1 * self.biases(conditions)
+        hidden = functional.leaky_relu_(functional.conv2d(features, self.first.weight, biases, padding=1), 0.1)
         return self.second.forward(hidden).add_(features)
 
 
@@ -83,11 +85,11 @@ class Stage(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.head, self.tail = convolution(2 * 4, channels), convolution(channels, 4, scale=0.03)
+        self.head, self.tail = convolution(2 * 4, channels, bias=False), convolution(channels, 4, scale=0.03)
         self.before, self.after = ConditionedBlock(channels), ConditionedBlock(channels)
-        self.down = nn.Conv2d(channels, 2 * channels, 2, stride=2)
+        self.down = nn.Conv2d(channels, 2 * channels, 2, stride=2, bias=False)
         self.below = ConditionedBlock(2 * channels)
-        self.up = convolution(2 * channels, 4 * channels, 1, scale=0.3)
+        self.up = convolution(2 * channels, 4 * channels, 1, bias=False, scale=0.3)
         self.projection = _small_linear(_CONDITIONS, 2)
 
     def forward(self, cells: Tensor, fine: Tensor, coarse: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -100,14 +102,15 @@ class Stage(nn.Module):
         """The step onto the measurements. Without noise both decoders land on them exactly, and so does any blend."""
         blend, caution = (3 * self.projection(conditions)).unbind()
         trusted = residual / (1 + sensing.noise / sensing.spread**2 * caution.exp())
-        return (trusted * blend.sigmoid()) @ sensing.decoder + (trusted * (-blend).sigmoid()) @ sensing.matrix
+        step: Tensor = (trusted * blend.sigmoid()) @ sensing.decoder + (trusted * (-blend).sigmoid()) @ sensing.matrix
+        return step
 
 
 class Stages(nn.Module):
     def __init__(self, stages: int, channels: int) -> None:
         super().__init__()
         self.conditions = nn.Sequential(nn.Linear(_BANDS + 4, _CONDITIONS), nn.SiLU())
-        self.position = convolution(4, channels)
+        self.position = convolution(4, channels, bias=False)
         self.stages = nn.ModuleList(Stage(channels) for _ in range(stages))
 
     def forward(self, measurements: Tensor, sensing: Sensing) -> Tensor:

@@ -12,36 +12,29 @@ from torch import Tensor
 from torch.nn import functional
 
 from bcsbench.arrays import Array
-from bcsbench.networks.network import Network, squared_error
-from bcsbench.networks.sampling import FixedSampling, LinearDecoder, Sampling
+from bcsbench.networks.network import Network
+from bcsbench.networks.sampling import FixedSampling, Sampling
 from bcsbench.networks.solver import Model
 from bcsbench.operators import BlockOperator
 from bcsbench.parameters import parameter
 
 from .octave import UNet
 from .shipped import ShippedNetwork
+from .two_stage import TwoStage
 
 
-class AutoBcsNetwork(Network):
+class AutoBcsNetwork(TwoStage):
     context = 64
     octave = True
 
     def __init__(self, sampling: Sampling) -> None:
         super().__init__(sampling)
-        self.initial = LinearDecoder(sampling)
         self.unet = UNet(octave=self.octave)
-
-    def forward(self, measurements: Tensor) -> Tensor:
-        return self.refine(self.initial(measurements))
 
     def refine(self, initial: Tensor) -> Tensor:
         height, width = initial.shape[2:]
         padded = functional.pad(initial, (0, -width % 8, 0, -height % 8), mode="replicate")
         return initial + self.unet.forward(padded)[..., :height, :width]
-
-    def objective(self, images: Tensor) -> Tensor:
-        initial = self.initial(self.sampling(images))
-        return squared_error(initial, images) + squared_error(self.refine(initial), images)
 
 
 class PlainNetwork(AutoBcsNetwork):
@@ -89,4 +82,3 @@ class AutoBcsGaussian(AutoBcs):
 
     name = "autobcs-gaussian"
     sampling = FixedSampling
-    matrix_name = "autobcs-gaussian"

@@ -9,18 +9,17 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from bcsbench.networks.layers import ResidualBlock, convolution
-from bcsbench.networks.network import Network, squared_error
-from bcsbench.networks.sampling import LinearDecoder, Sampling
+from bcsbench.networks.sampling import Sampling
 
 from .shipped import ShippedNetwork
+from .two_stage import TwoStage
 
 
-class CsNetwork(Network):
+class CsNetwork(TwoStage):
     context = 12
 
     def __init__(self, sampling: Sampling) -> None:
         super().__init__(sampling)
-        self.initial = LinearDecoder(sampling)
         self.correction = nn.Sequential(
             convolution(1, 64),
             nn.ReLU(inplace=True),
@@ -28,16 +27,9 @@ class CsNetwork(Network):
             convolution(64, 1, scale=0.01),
         )
 
-    def forward(self, measurements: Tensor) -> Tensor:
-        return self.refine(self.initial(measurements))
-
     def refine(self, initial: Tensor) -> Tensor:
         refined: Tensor = initial + self.correction(initial)
         return refined
-
-    def objective(self, images: Tensor) -> Tensor:
-        initial = self.initial(self.sampling(images))
-        return squared_error(initial, images) + squared_error(self.refine(initial), images)
 
 
 @dataclass

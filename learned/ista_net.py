@@ -46,10 +46,10 @@ def _layers(*channels: int, scale: float = 1.0) -> nn.Sequential:
 
 
 class Phase(nn.Module):
-    def __init__(self, variant: Variant) -> None:
+    def __init__(self, design: Variant) -> None:
         super().__init__()
         self.compiled: Chain | None = None
-        self.residual = variant != "basic"
+        self.residual = design != "basic"
         channels = 32 if self.residual else 1
         self.step = nn.Parameter(torch.tensor([0.5]))
         self.threshold = nn.Parameter(torch.tensor([0.01]))
@@ -57,7 +57,7 @@ class Phase(nn.Module):
         self.analysis = _layers(channels, 32, 32)
         self.synthesis = _layers(32, 32, channels, scale=1 if self.residual else 0.01)
         self.lower = _layers(32, 1, scale=0.01) if self.residual else nn.Sequential()
-        if variant == "opine":
+        if design == "opine":
             self.lower = nn.Sequential(nn.ReLU(True)) + _layers(32, 32, 32) + _layers(32, 1, scale=0.01)
         if not self.residual:
             # With no skip connection, the image is carried by the first channel until training finds better.
@@ -84,16 +84,16 @@ class Phase(nn.Module):
 
 
 class IstaNetwork(Network):
-    variant: ClassVar[Variant] = "basic"
+    design: ClassVar[Variant] = "basic"
     # In bfloat16, the released weights' scores would move by up to 0.01 dB.
     reduced_precision = False
     own_threads = True
 
     def __init__(self, sampling: Sampling, phases: PositiveInt = 9) -> None:
         super().__init__(sampling)
-        self.whole_image = self.variant == "opine" or isinstance(sampling, FourierSampling)
+        self.whole_image = self.design == "opine" or isinstance(sampling, FourierSampling)
         self.initial = None if self.whole_image else LinearDecoder(sampling)
-        self.phases = nn.ModuleList(Phase(self.variant) for _ in range(phases))
+        self.phases = nn.ModuleList(Phase(self.design) for _ in range(phases))
 
     def forward(self, measurements: Tensor, asymmetries: list[Tensor] | None = None) -> Tensor:
         image: Tensor = (self.initial or self.sampling.adjoint)(measurements)
@@ -105,16 +105,16 @@ class IstaNetwork(Network):
         return image
 
     def objective(self, images: Tensor) -> Tensor:
-        penalties = [self.sampling.orthogonality_error()] if self.variant == "opine" else []
+        penalties = [self.sampling.orthogonality_error()] if self.design == "opine" else []
         return squared_error(self(self.sampling(images), penalties), images) + 0.01 * sum(penalties)
 
 
 class IstaPlusNetwork(IstaNetwork):
-    variant = "plus"
+    design = "plus"
 
 
 class OpineNetwork(IstaNetwork):
-    variant = "opine"
+    design = "opine"
     context = 132
 
 
@@ -132,7 +132,7 @@ class IstaNet(NetworkSolver):
 
     @classmethod
     def rates(cls) -> list[float]:
-        return [rate for rate in _RELEASED_ROWS if rate < 0.3 or cls.network.variant != "opine"]
+        return [rate for rate in _RELEASED_ROWS if rate < 0.3 or cls.network.design != "opine"]
 
     @classmethod
     def records(cls) -> list[Record]:
@@ -201,12 +201,12 @@ def _released(solver: type[IstaNet], rate: float) -> Model:
     from pymatreader import read_mat
 
     percent = round(rate * 100)
-    if solver.network.variant == "opine":
+    if solver.network.design == "opine":
         (file,) = CHECKPOINTS.fetch("opine-net", [f"plus_{percent}.pkl"])
         released = read_state_dict(file)
         state = {"sampling.weight": torch.where(released.pop("Phi") >= 0, 1.0, -1.0) * released.pop("Phi_scale")}
     else:
-        names = f"{solver.network.variant}_{percent}.pkl", f"phi_0_{percent}_1089.mat"
+        names = f"{solver.network.design}_{percent}.pkl", f"phi_0_{percent}_1089.mat"
         file, matrix, start = CHECKPOINTS.fetch("ista-net", [*names, f"Initialization_Matrix_{percent}.mat"])
         released = read_state_dict(file)
         state = {
@@ -253,6 +253,6 @@ def _mri_sizes() -> dict[str, Any]:
 def _released_record(solver: type[IstaNet], rate: float) -> Record:
     rows = _RELEASED_ROWS[rate]
     counts = sizes(build(solver.network, Sampling(np.eye(rows, 33**2))))
-    if solver.network.variant != "opine":
+    if solver.network.design != "opine":
         counts["parameters"] -= 2 * rows * 33**2  # the matrix and the linear start were given, not learned
     return Record(solver.name, rate, 33, rows, None, 0, training=_RELEASE, **counts)  # type: ignore[arg-type]

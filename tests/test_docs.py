@@ -13,7 +13,7 @@ def test_the_api_pages_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
     exec("\n".join(examples), {"__name__": __name__})
-    assert "Smooth[passes=10]" in capsys.readouterr().out
+    assert "back_project" in capsys.readouterr().out
     assert (tmp_path / "timing.png").exists()
 
 

@@ -4,6 +4,7 @@ Measuring every window is a correlation of the neighbourhood with each row of Φ
 turns it into a few small matrix products, with a quarter of the arithmetic.
 """
 
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Correlator(NamedTuple):
 
 
 def correlator(matrix: Array, radius: int, *, quadrants: bool) -> Correlator:
-    block = round(matrix.shape[1] ** 0.5)
+    block = isqrt(matrix.shape[1])
     spans = [(0, block // 2), (block // 2, block - block // 2)] if quadrants else [(0, block)]
     parts = np.array([(top, left, height, width) for top, height in spans for left, width in spans])
     side, shifts = spans[-1][1], 2 * radius + 1

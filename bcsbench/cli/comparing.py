@@ -69,7 +69,7 @@ def run(
         display.say(f"Stopped. Finished cases are kept; to go on, repeat the command with --out {folder}")
         raise Exit(130) from None
     api.report(folder, formats=["png"])
-    display.show_results(results)
+    display.show_results(results, plan.refusals())
     if superseded := count_superseded(folder):
         display.say(
             f"{superseded} earlier results are out of date, since their inputs or code changed: see superseded.csv."
@@ -91,14 +91,16 @@ def list_names() -> None:
 
 @commands.command()
 def report(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders that `run` or `diagnose` wrote.")],
+    folders: Annotated[
+        list[Path], Argument(metavar="DIR...", help="Folders from `run`, and beside them from `diagnose`.")
+    ],
     out: Annotated[Path | None, Option(help="Where to write. Default: a lone DIR, or a new folder in runs/.")] = None,
 ) -> None:
     """Write tables, plots and report.html from stored results, merging several folders."""
     from bcsbench.cli import display
     from bcsbench.reports.collected import collect
+    from bcsbench.reports.names import FORMATS
     from bcsbench.reports.outputs import write_report
-    from bcsbench.reports.style import FORMATS
 
     collected = collect(folders)
     page = write_report(collected, out or (new_folder() if len(collected.folders) > 1 else None), FORMATS)
@@ -140,29 +142,15 @@ def reproduce(
 ) -> None:
     """Run a paper's experiment, and show it as measured, published and the difference."""
     from bcsbench.cli import display
-    from bcsbench.papers.comparison import as_table
-    from bcsbench.papers.estimate import estimate
+    from bcsbench.papers.estimate import forecast
+    from bcsbench.papers.presentation import as_table
     from bcsbench.papers.reproduction import Reproduction
 
     workers = {"threads": threads, "jobs": jobs, "scheduler": scheduler, "device": device}
     work = Reproduction(table, out, quick=quick, train_missing=train_missing, **workers)
-    missing = work.missing()
-    count, seconds = estimate(
-        plan for study in work.studies for _, plan in work.plans(study) if not isinstance(plan, str)
-    )
-    display.say(f"{count} cases to solve: about {display.duration(seconds)}.")
-    if missing and train_missing:
-        display.say(
-            f"Before that, {len(missing)} trainings: about {display.duration(len(missing) * train_missing * 60)}."
-        )
-    elif missing:
-        display.say(f"{len(missing)} networks and rates have no weights. --train-missing MINUTES fills their cells.")
+    display.say(forecast(work))
     try:
-        for network, rate in missing if train_missing else ():
-            display.say(f"Training {network} at rate {rate:g}.")
-            work.train(network, rate)
-        for study in work.studies:
-            cells = work.run(study, command_line(), lambda rows, count: display.with_progress(rows, count, count))
+        for study, cells in work.run(command_line(), lambda rows, count: display.with_progress(rows, count, count)):
             display.show_table(as_table(study, cells))
             display.say(f"Wrote {out / work.stem(study)}.csv, .md and .tex")
     except KeyboardInterrupt:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -43,14 +43,14 @@ def show_table(content: Table) -> None:
     console.print()
 
 
-def show_results(results: pd.DataFrame) -> None:
+def show_results(results: pd.DataFrame, announced: Collection[str] = ()) -> None:
     results = with_timing(results)
     every = score_tables(summarise(results), compare(results))
     for scores in every[:_MOST_TABLES]:
         show_table(scores)
     if len(every) > _MOST_TABLES:
         say(f"… and {len(every) - _MOST_TABLES} more tables, which the report holds.")
-    if (failures := problems(results[results["status"] != "skipped"])).lines:
+    if (failures := problems(results[~results["detail"].isin(announced)])).lines:
         show_table(failures)
 
 
@@ -78,7 +78,14 @@ def _bar() -> progress.Progress:
     columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()
     words = progress.TextColumn("{task.description}", markup=False)
     # Redrawing takes the interpreter from the solve that is being timed, so it happens between cases only.
-    return progress.Progress(*columns, words, console=Console(stderr=True), transient=True, auto_refresh=False)
+    return progress.Progress(
+        *columns,
+        words,
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        disable=not sys.stderr.isatty(),
+    )
 
 
 def with_progress(rows: Iterable[Row], count: int, total: int) -> Iterator[Row]:
@@ -91,13 +98,6 @@ def with_progress(rows: Iterable[Row], count: int, total: int) -> Iterator[Row]:
                 drawn = time.monotonic()
             bar.update(task, advance=1, description=f"{row['solver']} on {row['image']}", refresh=is_due)
             yield row
-
-
-def duration(seconds: float) -> str:
-    value, unit = (
-        (seconds / 3600, "h") if seconds > 7200 else (seconds / 60, "min") if seconds > 120 else (seconds, "s")
-    )
-    return f"{value:.0f} {unit}"
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The commands that train networks and export their matrices."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -27,26 +27,18 @@ def train(
     force: Force = False,
 ) -> None:
     """Train a network within a budget. Repeating an interrupted command resumes it."""
-    from bcsbench import threads as thread_control
+    from bcsbench import api
     from bcsbench.cli import display
-    from bcsbench.data.datasets import is_test_set
-    from bcsbench.training.recipe import load_recipe
-    from bcsbench.training.trainer import Trainer
 
-    budget = {"minutes": minutes, "steps": steps, "start": start}
-    recipe = load_recipe(network, rate=rate, datasets=datasets, matrix=matrix, block=block, seed=seed, **budget)
-    with thread_control.limit(threads or thread_control.count()):
-        trainer = Trainer(recipe, out, device or "cpu", overwrite=force)
-        for dataset in filter(is_test_set, recipe.datasets):
-            display.say(f"{dataset} is a test set: this network's scores on it will mean nothing.")
-        if done := trainer.checkpoint.progress.steps:
-            display.say(f"Resuming from step {done}.")
-        try:
-            with display.training_progress() as show:
-                facts = trainer.run(show).training
-        except KeyboardInterrupt:
-            display.say(f"Stopped. Repeat the command to resume from {trainer.checkpoint.path}")
-            raise Exit(130) from None
+    settings = {"rate": rate, "datasets": datasets, "matrix": matrix, "block": block, "seed": seed, "start": start}
+    how = {"device": device or "cpu", "threads": threads, "overwrite": force, "minutes": minutes, "steps": steps}
+    options: dict[str, Any] = settings | how
+    try:
+        with display.training_progress() as show:
+            facts = api.train(network, out, watch=show, say=display.say, **options)
+    except KeyboardInterrupt:
+        display.say(f"Stopped. Repeat the command to resume from {out}.checkpoint")
+        raise Exit(130) from None
     if not facts["best_step"]:
         display.say("Training did not improve on its start, so the file holds the start. Give it a larger budget.")
     display.say(f"Wrote {out}: {facts['steps']} steps, {facts['validation_psnr']:.2f} dB on the held-out images.")

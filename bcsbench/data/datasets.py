@@ -95,9 +95,6 @@ def load_dataset(source: str | Path | Dataset) -> Dataset:
 
 
 def _whole(source: str | Path, options: ImageOptions) -> Dataset:
-    def of_files(name: str, files: list[Path], origin: str) -> Dataset:
-        return Dataset(name, tuple(Picture(file.name, partial(_pixels, file, options)) for file in files), origin)
-
     if (name := set_name(source)) == "demo":
         return Dataset(name, tuple(Picture(title, partial(_demo_picture, title)) for title in _DEMO_SQUARES), name)
     if name == "BrainTrain":
@@ -105,24 +102,34 @@ def _whole(source: str | Path, options: ImageOptions) -> Dataset:
         return Dataset(name, tuple(Picture(file.name, partial(_brain_slice, file)) for file in files), name)
     if name:
         named = NAMED_SETS[name]
-        files = [file for folder in named.folders for file in IMAGES.fetch(folder) if file.name not in named.left_out]
-        return of_files(name, files, name)
+        listed = [
+            (folder, file) for folder in named.folders for file in IMAGES.names(folder) if file not in named.left_out
+        ]
+        return Dataset(
+            name, tuple(Picture(file, partial(_fetched, folder, file, options)) for folder, file in listed), name
+        )
     path = user_path(source)
     if path.is_dir():
         if not (files := sorted(filter(is_image, path.iterdir()))):
             raise InputError(
                 f"The folder {path} has no images. Name one that directly holds {', '.join(sorted(SUFFIXES))} files."
             )
-        return of_files(path.resolve().name, files, str(path.resolve()))
-    if path.is_file():
-        return of_files(path.name, [path], str(path.resolve()))
-    if path.suffix or len(path.parts) > 1:
+    elif path.is_file():
+        files = [path]
+    elif path.suffix or len(path.parts) > 1:
         raise InputError(f"The dataset {path} does not exist. Give an image file, a folder or a set's name.")
-    raise unknown("dataset or folder", str(source), NAMED_SETS)
+    else:
+        raise unknown("dataset or folder", str(source), NAMED_SETS)
+    pictures = tuple(Picture(file.name, partial(_pixels, file, options)) for file in files)
+    return Dataset(path.resolve().name if path.is_dir() else path.name, pictures, str(path.resolve()))
 
 
 def _pixels(file: Path, options: ImageOptions) -> Array:
     return read_stored(file, options).pixels
+
+
+def _fetched(folder: str, file: str, options: ImageOptions) -> Array:
+    return _pixels(IMAGES.fetch(folder, [file])[0], options)
 
 
 def _brain_slice(file: Path) -> Array:

@@ -3,7 +3,9 @@
 import json
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from bcsbench.errors import InputError
 from bcsbench.files import user_path
@@ -19,8 +21,7 @@ class Collection:
 
     def fetch(self, folder: str, names: list[str] | None = None) -> list[Path]:
         """Local paths of the named files of a folder, or of all its files."""
-        entry = json.loads(self.manifest.read_text(encoding="utf-8"))[folder]
-        local = self._local_copy()
+        entry, local = self._entries[folder], self._local_copy()
         paths = []
         for name in names or entry["files"]:
             remote_path, sha256 = entry["files"][name]
@@ -29,6 +30,13 @@ class Collection:
             else:
                 paths.append(self._download(entry["base_url"] + remote_path, sha256, folder, name))
         return paths
+
+    def names(self, folder: str) -> list[str]:
+        return list(self._entries[folder]["files"])
+
+    @cached_property
+    def _entries(self) -> Any:
+        return json.loads(self.manifest.read_text(encoding="utf-8"))
 
     def local_folder(self, folder: str) -> list[Path]:
         """The files of a folder that only a local copy can have, since it is in no manifest."""

@@ -120,7 +120,8 @@ def _of_array(variables: dict[str, object], options: ImageOptions) -> Array:
     if levels.ndim not in (2, 3) or not levels.size or (levels.ndim == 3 and levels.shape[2] > 4):
         raise InputError(f"Its shape is {levels.shape}. Save one image as H×W or H×W×3.")
     check_size(levels.shape)
-    return np.asarray(levels)
+    is_logical = levels.dtype == np.uint8 and levels.max() == 1 and options.white is None  # as MATLAB stores them
+    return np.asarray(levels, bool if is_logical else None)
 
 
 def _decode(path: Path, options: ImageOptions) -> tuple[Array, bool]:
@@ -182,15 +183,21 @@ def _upright(levels: Array, orientation: int | None) -> Array:
     return (levels.swapaxes(0, 1) if transposed else levels)[::down, ::across]
 
 
+def _likely_white(high: float, kind: str) -> float:
+    return 255 if 1 < high <= 255 else 4095 if kind != "f" and high <= 4095 else high
+
+
 def _scaled(levels: Array, options: ImageOptions) -> Array:
     kind = levels.dtype.kind
     if kind == "c" or not np.isfinite(levels).all():
         raise InputError("It has complex or non-finite values. Save its magnitude, with the gaps filled.")
     low, high = float(levels.min()), float(levels.max())
     agreed = 1 if kind in "bf" else 256**levels.itemsize - 1 if kind == "u" and levels.itemsize <= 2 else None
+    if agreed == 65535 and 0 < high < 4096:  # far more often a camera's 8 to 12 bits than a picture this dark
+        agreed = None
     black, white = options.black, agreed if options.white is None else options.white
     if white is None or white <= black or low < black - 1e-6 * (white - black) or high > white + 1e-6 * (white - black):
-        example = f"black={low:g},white={high:g}" if low < 0 else f"white={255 if 1 < high <= 255 else high:g}"
+        example = f"black={low:g},white={high:g}" if low < 0 else f"white={_likely_white(high, kind):g}"
         raise InputError(
             f"Its {levels.dtype.name} values span {low:g} to {high:g}, so its white level is not known. "
             f"Give it by adding [{example}], or the right values, to its name."

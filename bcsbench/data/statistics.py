@@ -5,6 +5,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from math import isqrt
 from pathlib import Path
 
 import numpy as np
@@ -50,10 +51,15 @@ def block_covariance(block: int) -> Array:
     return covariance
 
 
+def block_moments(block: int) -> Array:
+    """The blocks' second moments: their covariance without the mean taken out."""
+    return block_covariance(block) + block_mean() ** 2
+
+
 @cache
 def klt(block: int) -> Array:
     """The Karhunen–Loève transform: rows are eigenvectors of the blocks' second moments, the strongest first."""
-    rows = np.linalg.eigh(block_covariance(block) + block_mean() ** 2)[1].T[::-1]
+    rows = np.linalg.eigh(block_moments(block))[1].T[::-1]
     # LAPACK's choice of signs differs between platforms; any fixed vector without symmetries settles them.
     signed: Array = rows * np.sign(rows @ (1 / np.arange(1, block**2 + 1)))[:, None]
     signed.flags.writeable = False
@@ -66,7 +72,7 @@ def mmse_decoder(matrix: Array, noise_covariance: Array | float = 0.0, *, centre
     Without `centred`, it is the best estimate that has no offset.
     """
     mean = block_mean() if centred else 0.0
-    moments = block_covariance(round(matrix.shape[1] ** 0.5)) + (block_mean() ** 2 - mean**2)
+    moments = block_covariance(isqrt(matrix.shape[1])) + (block_mean() ** 2 - mean**2)
     cross = matrix @ moments
     gain = np.linalg.solve(cross @ matrix.T + noise_covariance, cross).T
     return gain, mean * (1 - gain @ matrix.sum(axis=1))
@@ -74,7 +80,7 @@ def mmse_decoder(matrix: Array, noise_covariance: Array | float = 0.0, *, centre
 
 def expected_error(matrix: Array, measurements: Array, noise_covariance: Array | float = 0.0) -> float:
     """A guess at the root-mean-square error of the linear estimate, for an image as busy as its measurements show."""
-    covariance = block_covariance(round(matrix.shape[1] ** 0.5))
+    covariance = block_covariance(isqrt(matrix.shape[1]))
     cross = matrix @ covariance
     precision = np.linalg.inv(cross @ matrix.T + noise_covariance)
     centred = measurements.reshape(-1, len(matrix)) - block_mean() * matrix.sum(axis=1)

@@ -1,6 +1,7 @@
 """Orthonormal bases for a block. Each row of a basis is an atom, flattened row by row."""
 
 from functools import cache
+from math import isqrt
 
 import numpy as np
 from scipy import fft
@@ -12,7 +13,7 @@ BASES = ("pixel", "dct", "wavelet")
 
 def in_basis(matrix: Array, basis: str) -> Array:
     """ΦΨᵀ: the matrix as it acts on a block's coefficients. The wavelet is Haar's, at full depth."""
-    block = round(matrix.shape[1] ** 0.5)
+    block = isqrt(matrix.shape[1])
     patterns = matrix.reshape(-1, block, block).astype(np.float64)
     if basis == "dct":
         patterns = fft.dctn(patterns, axes=(1, 2), norm="ortho")

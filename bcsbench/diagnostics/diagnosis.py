@@ -17,7 +17,8 @@ from bcsbench.diagnostics.natural import natural_fit, principal_angles
 from bcsbench.diagnostics.sparsity import Columns
 from bcsbench.errors import Declined, InputError
 from bcsbench.operators import SensingMatrix
-from bcsbench.runs.experiment import DEFAULT_RATE, load_experiment
+from bcsbench.protocols import DEFAULT_BLOCK
+from bcsbench.runs.experiment import load_experiment
 from bcsbench.runs.naming import distinct
 from bcsbench.runs.results import write_csv
 from bcsbench.sources import matrix_source
@@ -106,7 +107,7 @@ def _standardised(matrix: SensingMatrix) -> Array:
 def _chosen(matrices: Any, rates: Any, block: int | None, seed: int) -> Diagnosis:
     asked = load_experiment(matrices=matrices, rates=rates, block=block, seeds=seed)
     sources = distinct(asked.matrices, matrix_source, {})
-    common = asked.rates or list(dict.fromkeys(filter(None, (each.fixed_rate for each in sources)))) or [DEFAULT_RATE]
+    common = asked.rates_beside(each.fixed_rate for each in sources)
     pairs = [(source, rate) for source in sources for rate in ([source.fixed_rate] if source.fixed_rate else common)]
     if len(pairs) > _MOST_MATRICES:
         raise InputError(f"That is {len(pairs)} matrices, and the limit is {_MOST_MATRICES}. Split them up.")
@@ -114,7 +115,7 @@ def _chosen(matrices: Any, rates: Any, block: int | None, seed: int) -> Diagnosi
     for source, rate in pairs:
         try:
             with threads.limit(1):
-                diagnosis.matrices[source.name, rate] = source.matrix(rate, asked.block or 32, seed)
+                diagnosis.matrices[source.name, rate] = source.matrix(rate, asked.block or DEFAULT_BLOCK, seed)
         except Declined as reason:
             diagnosis.skipped.append(f"{source.name} at rate {rate:g}: {reason}")
     if not diagnosis.matrices:

@@ -16,6 +16,7 @@ from bcsbench.diagnostics.diagnosis import SCALING, Diagnosis, histogram
 from bcsbench.diagnostics.transition import donoho_tanner
 from bcsbench.operators import SensingMatrix
 from bcsbench.reports import style
+from bcsbench.reports.names import FORMATS
 
 _TITLES = {"pixel": "Pixel basis", "dct": "DCT basis", "wavelet": "Haar wavelet basis"}
 _ROWS_SHOWN = 12
@@ -29,7 +30,7 @@ def write_figures(diagnosis: Diagnosis, folder: Path) -> None:
         if "transition_rho" in diagnosis.table:
             figures["transition"] = _transition(diagnosis)
         else:  # an earlier diagnosis's would pass for this one's
-            for suffix in style.FORMATS:
+            for suffix in FORMATS:
                 (folder / f"diagnostics-transition.{suffix}").unlink(missing_ok=True)
     for name, figure in figures.items():
         style.save_as(figure, folder, f"diagnostics-{name}")

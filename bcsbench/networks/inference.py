@@ -93,10 +93,10 @@ class Inference:
         return estimate.float()
 
 
-def sizes(network: Network, side: int = 256) -> dict[str, int]:
-    """Its parameters, and the cost of measuring and recovering a square image rounded up to whole blocks."""
+def sizes(network: Network) -> dict[str, int]:
+    """Its parameters, and the cost of measuring and recovering 256×256, rounded up to whole blocks."""
     shadow = deepcopy(network.trials()[0]).eval().to("meta")
-    padded = -(-side // shadow.sampling.block) * shadow.sampling.block
+    padded = -(-256 // shadow.sampling.block) * shadow.sampling.block
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         shadow(shadow.sampling(torch.empty(1, 1, padded, padded, device="meta")))
     parameters = sum(weight.numel() for weight in network.parameters())

@@ -27,6 +27,8 @@ class Network(nn.Module):
 
     context: int = 0
     """How far outside a block, in pixels, a measurement can change it. Large images are tiled with this overlap."""
+    variant: str = ""
+    """What tells these weights from the network's others at the same rate."""
     reduced_precision: ClassVar[bool] = True
     """Whether its features may be bfloat16, in training and inference. Say no if the image passes through them."""
     own_threads: ClassVar[bool] = False

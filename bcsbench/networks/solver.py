@@ -24,6 +24,7 @@ from bcsbench.registry import MATRICES, SOLVERS
 from bcsbench.specs import Spec, names_a_script
 
 MRI = "mri"
+NO_WEIGHTS = "no weights"
 _MOST_MRI_PIXELS = 1024 * 1024
 
 
@@ -104,18 +105,18 @@ class NetworkSolver(Solver):
             if measurement_count(ready, self.block) == rows:
                 return self.ready_model(ready)
         for record in self.records():  # some authors round their rates to another number of rows
-            if record.rows == rows:
+            if record.rows == rows and record.variant != MRI:
                 return self.ready_model(record.rate)
         rates = ", ".join(f"{ready:g}" for ready in self.rates()) or "none"
         raise Declined(
-            f"{self.name} has no weights for rate {rate:g} (it has {rates}); make some with `bcsbench train` and "
+            f"{self.name} has {NO_WEIGHTS} for rate {rate:g} (it has {rates}); make some with `bcsbench train` and "
             f"pass the file as -s {self.name}[weights=FILE] or -m FILE"
         )
 
     def mri_model(self, rate: float) -> Model:
         """The weights for Fourier samples, when no file is given."""
         if not (self.folder and (file := self.folder / f"{self.name}-{MRI}.safetensors").exists()):
-            raise Declined(f"{self.name} has no weights for MRI; make some with `bcsbench train -m radial`")
+            raise Declined(f"{self.name} has {NO_WEIGHTS} for MRI; make some with `bcsbench train -m radial`")
         return self.load(file)
 
     def own_rate(self) -> float | None:
@@ -124,6 +125,10 @@ class NetworkSolver(Solver):
 
     def own_matrix(self, rate: float) -> NamedMatrix | None:
         return self.trained_matrix(rate)
+
+    def own_matrix_label(self) -> tuple[str, int]:
+        fixed = next((record.fixed_matrix for record in self.records() if record.variant != MRI), None)
+        return self.weights.name if self.weights else fixed or self.matrix_name or self.name, self.block
 
     def trained_matrix(self, rate: float) -> NamedMatrix:
         model = self.model(rate)

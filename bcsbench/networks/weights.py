@@ -36,13 +36,12 @@ class Record:
     training: dict[str, Any] = field(default_factory=dict)
     """The recipe, data, steps, minutes, validation score and hardware."""
     variant: str = ""
-    """`mri` for weights that take Fourier samples, whose block and rows are 1."""
+    """`mri` for weights that take Fourier samples, whose block and rows are 1; or else the network's own word."""
 
     def facts(self) -> dict[str, Any]:
         """What `list` and the report show beside a network's scores."""
         sizes = {"parameters": self.parameters, "multiply_accumulates": self.multiply_accumulates}
-        variant = self.variant or ("any matrix" if self.architecture.get("mixed") else "")
-        return {"network": self.network, "variant": variant, "rate": self.rate, **sizes, **self.training}
+        return {"network": self.network, "variant": self.variant, "rate": self.rate, **sizes, **self.training}
 
 
 def write_weights(path: Path, tensors: dict[str, Tensor], record: Record) -> None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from math import prod
 
+from bcsbench.papers.reproduction import Reproduction
 from bcsbench.runs.bench import Bench
 from bcsbench.runs.plan import Case, Plan
 from bcsbench.runs.runner import is_answered
@@ -14,7 +15,28 @@ _TRIAL_SIDE = 160
 _SCORING_SECONDS_A_PIXEL, _START_SECONDS = 8e-8, 2.0
 
 
-def estimate(plans: Iterable[Plan]) -> tuple[int, float]:
+def forecast(work: Reproduction) -> str:
+    """What is left to do and how long it will take, in words."""
+    plans = (plan for study in work.studies for _, plan in work.plans(study) if isinstance(plan, Plan))
+    (count, seconds), missing = _estimate(plans), len(work.missing())
+    text = f"{count} cases to solve: about {_duration(seconds)}."
+    if missing and work.minutes:
+        return f"{text} Before that, {missing} trainings: about {_duration(missing * work.minutes * 60)}."
+    advice = f" {missing} networks and rates have no weights; --train-missing MINUTES fills their cells."
+    return text + advice if missing else text
+
+
+def _duration(seconds: float) -> str:
+    return (
+        f"{seconds / 3600:.0f} h"
+        if seconds > 7200
+        else f"{seconds / 60:.0f} min"
+        if seconds > 120
+        else f"{seconds:.0f} s"
+    )
+
+
+def _estimate(plans: Iterable[Plan]) -> tuple[int, float]:
     """The number of cases that their folder lacks, and roughly the seconds that those need."""
     seen, paces, seconds = set(), {}, 0.0
     for plan in plans:

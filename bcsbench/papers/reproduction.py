@@ -12,16 +12,18 @@ from bcsbench import api, threads
 from bcsbench.diagnostics.diagnosis import excess_kurtosis
 from bcsbench.diagnostics.figures import histograms
 from bcsbench.errors import InputError, NothingToRun
-from bcsbench.networks.solver import NetworkSolver
+from bcsbench.networks.solver import NetworkSolver, network_solver
 from bcsbench.papers import comparison
+from bcsbench.papers.presentation import as_table
 from bcsbench.papers.studies import Study, studies
+from bcsbench.protocols import DEFAULT_BLOCK
 from bcsbench.registry import SOLVERS
 from bcsbench.reports import plots, style
 from bcsbench.reports.outputs import write_tables
 from bcsbench.runs.experiment import load_experiment
 from bcsbench.runs.plan import Plan
 from bcsbench.runs.results import to_frame, write_csv
-from bcsbench.runs.store import open_store
+from bcsbench.runs.store import FILE_NAME, check_free, open_store
 from bcsbench.sources import matrix_source
 
 DEFAULT_FOLDER = Path("runs/reproduce")
@@ -42,9 +44,7 @@ def reproduce(
     `threads`, `scheduler` and `device`.
     """
     reproduction = Reproduction(name, Path(out), quick=quick, train_missing=train_missing, **settings)
-    for network, rate in reproduction.missing() if train_missing else ():
-        reproduction.train(network, rate)
-    return {study.name: reproduction.run(study) for study in reproduction.studies}
+    return {study.name: cells for study, cells in reproduction.run()}
 
 
 class Reproduction:
@@ -60,26 +60,31 @@ class Reproduction:
         self.settings = {key: value for key, value in settings.items() if value is not None}
         load_experiment(**self.settings)
         self.failed = False
+        if not (folder / FILE_NAME).exists():
+            check_free(folder, [f"{self.stem(each)}.{kind}" for each in self.studies for kind in ("csv", "md", "tex")])
 
     def missing(self) -> list[tuple[str, float]]:
         """The networks and rates that have no weights, shipped or trained here."""
         wanted = (pair for study in self.studies for run in study.settings() for pair in _unshipped(run))
         return [pair for pair in dict.fromkeys(wanted) if not self._weights(*pair).exists()]
 
-    def train(self, network: str, rate: float) -> None:
-        solver = SOLVERS.load(network)
-        assert issubclass(solver, NetworkSolver)
-        shipped = solver.shipped()
-        # A network of fully connected layers alone has nothing that carries over to another rate.
+    def run(self, command: str = "", watch: api.Watcher | None = None) -> Iterator[tuple[Study, pd.DataFrame]]:
+        """Train and solve what the folder lacks, and give each study's cells once its files are written."""
+        with open_store(self.folder, create=True):  # which marks the folder as ours
+            pass
+        for network, rate in self.missing() if self.minutes else ():
+            self._train(network, rate)
+        for study in self.studies:
+            yield study, self._study(study, command, watch)
+
+    def _train(self, network: str, rate: float) -> None:
+        shipped = (solver := network_solver(network)).shipped()
         nearest = shipped[min(shipped, key=lambda ready: abs(ready - rate))] if shipped else None
+        # A network of fully connected layers alone has nothing that carries over to another rate.
         has_filters = nearest and any(weight.ndim == 4 for weight in solver.load(nearest).network.parameters())
-        options: dict[str, Any] = {
-            "rate": rate,
-            "minutes": self.minutes,
-            "start": str(nearest) if has_filters else None,
-        }
-        with threads.limit(self.settings.get("threads") or threads.count()):
-            api.train(network, self._weights(network, rate), device=self.settings.get("device", "cpu"), **options)
+        options = {key: value for key, value in self.settings.items() if key in ("device", "threads")}
+        start = str(nearest) if has_filters else None
+        api.train(network, self._weights(network, rate), rate=rate, minutes=self.minutes, start=start, **options)
 
     def plans(self, study: Study) -> Iterator[tuple[dict[str, Any], Plan | str]]:
         """Each run's settings, with its plan or else the reason why none of its cases can run."""
@@ -87,7 +92,8 @@ class Reproduction:
         if study.shows == "times":  # a thread count that is asked for keeps these cases apart from the tables'
             how = {"threads": cores} | self.settings | {"jobs": 1, "scheduler": None}
         else:
-            how = ({} if "scheduler" in self.settings else {"jobs": min(cores, _MOST_JOBS)}) | self.settings
+            jobs = min(max(cores // self.settings.get("threads", 1), 1), _MOST_JOBS)
+            how = ({} if "scheduler" in self.settings else {"jobs": jobs}) | self.settings
         for run in runs:
             trained = [(name, rate) for name, rate in _unshipped(run) if self._weights(name, rate).exists()]
             extra = [
@@ -95,14 +101,12 @@ class Reproduction:
             ]
             for settings in [run, *(run | each for each in extra)]:
                 try:
-                    yield settings, Plan(load_experiment(**settings, **how, save_images=1), self.folder)
+                    yield settings, Plan(load_experiment(None, **settings, **how, save_images=1), self.folder)
                 except NothingToRun as reason:
                     yield settings, str(reason)
 
-    def run(self, study: Study, command: str = "", watch: api.Watcher | None = None) -> pd.DataFrame:
-        """Solve what the folder lacks, and write the study's files."""
-        with open_store(self.folder, create=True):
-            stem = self.stem(study)
+    def _study(self, study: Study, command: str, watch: api.Watcher | None) -> pd.DataFrame:
+        stem = self.stem(study)
         if study.shows == "sizes":
             cells = comparison.beside_published(study, _sizes(study))
         elif study.shows == "entries":
@@ -118,7 +122,7 @@ class Reproduction:
             if study.shows == "times":
                 style.save_as(plots.draw("timing", results), self.folder, stem)
         write_csv(cells.round(6), self.folder / f"{stem}.csv")
-        write_tables([comparison.as_table(study, cells)], self.folder, stem)
+        write_tables([as_table(study, cells)], self.folder, stem)
         return cells
 
     def stem(self, study: Study) -> str:
@@ -130,7 +134,9 @@ class Reproduction:
     def _entries(self, study: Study) -> pd.DataFrame:
         (run,) = study.settings()
         pairs = list(product(run["matrices"], run["rates"]))
-        matrices = {f"{name}, rate {rate:g}": matrix_source(name).matrix(rate, 32, 0) for name, rate in pairs}
+        matrices = {
+            f"{name}, rate {rate:g}": matrix_source(name).matrix(rate, DEFAULT_BLOCK, 0) for name, rate in pairs
+        }
         with style.styled():
             style.save_as(histograms(matrices), self.folder, self.stem(study))
         cells = pd.DataFrame(pairs, columns=["matrix", "rate"])
@@ -146,9 +152,7 @@ def _unshipped(run: dict[str, Any]) -> Iterator[tuple[str, float]]:
 def _sizes(study: Study) -> pd.DataFrame:
     (run,), rows = study.settings(), []
     for name, rate in product(run["solvers"], run["rates"]):
-        solver = SOLVERS.load(name)
-        assert issubclass(solver, NetworkSolver)
-        record = next(record for record in solver.records() if record.rate == rate)
+        record = next(record for record in network_solver(name).records() if record.rate == rate)
         rows.append((name, rate, record.parameters / 1e6, record.multiply_accumulates / 1e9))
     return pd.DataFrame(rows, columns=["solver", "rate", "parameters", "macs"])
 

@@ -1,4 +1,4 @@
-"""What real measurements leave unsaid: their noise, their gain, and the order of pixels and blocks.
+"""What real measurements leave unsaid: their noise and their gain.
 
 Everything here follows from the linear model of natural blocks, and does not depend on the measurements' units.
 """
@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bcsbench.arrays import Array
-from bcsbench.data.statistics import block_covariance, block_mean, mmse_decoder
+from bcsbench.data.statistics import block_covariance, block_moments, mmse_decoder
 from bcsbench.operators import SensingMatrix
 
 _MOST_BLOCKS = 512
@@ -59,7 +59,7 @@ def estimate_noise(matrix: SensingMatrix, y: Array) -> float:
 
 def linear_blocks(matrix: SensingMatrix, y: Array, noise: float) -> Array:
     """The linear estimate as (..., B, B) blocks, in the measurements' own units. `noise` is in those too."""
-    typical = np.sum(matrix.values @ (block_covariance(matrix.block) + block_mean() ** 2) * matrix.values)
+    typical = np.sum(matrix.values @ block_moments(matrix.block) * matrix.values)
     power = max(float(np.square(y).sum(axis=-1).mean()) - matrix.rows * noise**2, 1e-300) / typical
     decoder, _ = mmse_decoder(matrix.values, min(noise**2 / power, 1e6) * np.eye(matrix.rows), centred=False)
     blocks: Array = (y @ decoder.T).reshape(*y.shape[:-1], matrix.block, matrix.block)
@@ -72,15 +72,3 @@ def estimate_scale(matrix: SensingMatrix, y: Array, noise: float) -> float:
     blocks = linear_blocks(matrix, vectors[:: -(-len(vectors) // (32 * _MOST_BLOCKS))], noise)
     low, high = np.quantile(blocks, [1 - _WHITE_QUANTILE, _WHITE_QUANTILE])
     return float(low if -low > 2 * high else high) or 1.0  # a detector's sign may be reversed
-
-
-def edge_jumps(blocks: Array) -> Array:
-    """The RMS step across each edge between neighbours, in a rows × columns × B × B grid of blocks."""
-    steps = blocks[1:, :, 0] - blocks[:-1, :, -1], blocks[:, 1:, :, 0] - blocks[:, :-1, :, -1]
-    return np.concatenate([np.sqrt(np.square(step).mean(axis=-1)).ravel() for step in steps])
-
-
-def is_smoother(jumps: Array, others: Array) -> bool:
-    """Whether one arrangement's edges are more continuous than another's, beyond chance."""
-    gains = others - jumps
-    return len(gains) > 1 and bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)) + 1e-6 * others.mean())

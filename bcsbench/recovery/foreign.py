@@ -2,28 +2,16 @@
 
 import re
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
 from bcsbench.arrays import Array
 from bcsbench.data.images import check_size
 from bcsbench.errors import InputError
-from bcsbench.matrix_files import other_order
 from bcsbench.operators import SensingMatrix
 from bcsbench.recovery import calibration
 from bcsbench.recovery.measurements import Measurements
-
-_JUDGED_BLOCKS = 64
-"""The order is judged on at most this many blocks down and across, from the middle."""
-
-
-class Reading(NamedTuple):
-    """One way to read the array."""
-
-    channels: Array
-    """Channels × block rows × block columns × m."""
-    remark: str = ""
+from bcsbench.recovery.order import Reading, most_continuous
 
 
 def calibrated(
@@ -41,7 +29,7 @@ def calibrated(
         raise InputError("It has non-finite measurements (NaN or infinity). Replace them.")
     peak = float(np.abs(y.astype(np.float64)).max()) or 1.0  # dividing by it keeps extreme units from overflowing
     readings = [Reading(channels.astype(np.float64) / peak, remark) for channels, remark in readings]
-    channels, matrix, notes = _most_continuous(readings, matrix, order_is_stated)
+    channels, matrix, notes = most_continuous(readings, matrix, order_is_stated)
     spread = calibration.estimate_noise(matrix, channels)
     scale = calibration.estimate_scale(matrix, channels, spread) if gain is None else gain * matrix.gain / peak
     if gain is None:
@@ -61,10 +49,10 @@ def _readings(
     if y.dtype.kind == "c":
         raise InputError("Its measurements are complex, and a block matrix gives real ones.")
     given = _sides(shape) if shape is not None else None
-    if y.ndim in (3, 4) and (grid := _as_grid(y, rows)) is not None and not (given and 1 in grid.shape[1:3]):
+    if y.ndim in (3, 4) and (grid := _as_grid(y, rows)) is not None and 1 not in grid.shape[1:3]:
         counts = grid.shape[1], grid.shape[2]
         return [Reading(grid)], _fitted(given or counts, prod(counts), block, counts)[1]
-    flat = y.squeeze()
+    flat = y.squeeze()  # a grid of one row or column is as likely a batch of blocks
     if flat.ndim > 2 or (flat.ndim == 2 and rows not in flat.shape) or y.size % rows or not y.size:
         raise InputError(
             f"Its shape is {y.shape}, and the matrix makes {rows} measurements a block. "
@@ -77,7 +65,7 @@ def _readings(
     (down, across), image_shape = _fitted(given or (1, 1), y.size // rows, block)
     lists = [(flat.reshape(-1, rows), "")] if flat.shape[-1:] == (rows,) or flat.ndim < 2 else []
     if flat.shape[:1] == (rows,) or flat.ndim < 2:
-        lists.append((flat.reshape(rows, -1).T, "it lists each measurement for every block in turn" * len(lists)))
+        lists.append((flat.reshape(rows, -1).T, "it lists each measurement for every block in turn" if lists else ""))
     readings = [Reading(blocks.reshape(1, down, across, rows), remark) for blocks, remark in lists]
     for blocks, remark in lists:
         remarks = " and ".join(filter(None, [remark, "its blocks go column by column"]))
@@ -109,40 +97,3 @@ def _fitted(
             return grid, image
     held = f"{known[0]}×{known[1]}" if known else count
     raise InputError(f"It holds {held} blocks of {block}×{block}, which --shape {sides[0]}x{sides[1]} does not fit.")
-
-
-def _most_continuous(
-    readings: list[Reading], matrix: SensingMatrix, order_is_stated: bool
-) -> tuple[Array, SensingMatrix, list[str]]:
-    """The reading and the order within a block that join the blocks best. The usual ones yield only to evidence."""
-    jumps = {}
-    for index, reading in enumerate(readings):
-        top, left = (max(0, (side - _JUDGED_BLOCKS) // 2) for side in reading.channels.shape[1:3])
-        y = reading.channels[:, top : top + _JUDGED_BLOCKS, left : left + _JUDGED_BLOCKS].mean(axis=0)
-        blocks = calibration.linear_blocks(matrix, y, calibration.estimate_noise(matrix, y))
-        size = np.sqrt(np.square(blocks).mean()) or 1
-        for flipped in False, True:
-            jumps[flipped, index] = calibration.edge_jumps(blocks.swapaxes(2, 3) if flipped else blocks) / size
-    # Two readings of a square grid can be each other's transpose, and then nothing tells them apart.
-    totals = {key: round(float(each.sum()), 3) for key, each in jumps.items()}
-    best = min(sorted(jumps), key=totals.__getitem__)
-    kept = min((key for key in sorted(jumps) if not key[0]), key=totals.__getitem__)
-    flipped = calibration.is_smoother(jumps[best], jumps[kept]) and totals[best] < 0.99 * totals[kept]
-    index = best[1] if flipped and not order_is_stated else kept[1]
-    if not calibration.is_smoother(
-        jumps[flipped and not order_is_stated, index], jumps[flipped and not order_is_stated, 0]
-    ):
-        index = 0
-    notes = [f"The blocks join best if {readings[index].remark}, so it is read that way."] if index else []
-    if flipped and order_is_stated:
-        notes.append("Warning: the blocks would join better with the matrix in the other order. Check its [order=…].")
-    elif flipped:
-        notes.append("The blocks join best with the matrix in column order, as in MATLAB, so it is read that way.")
-        matrix = SensingMatrix(other_order(matrix.given))
-    elif not order_is_stated and not calibration.is_smoother(jumps[False, index], jumps[True, index]):
-        notes.append(
-            "The blocks' edges do not show the matrix's order, so it is taken by rows. [order=column] overrides."
-        )
-    elif not order_is_stated and len(readings) > 1 and len(set(readings[0].channels.shape[1:3])) == 1:
-        notes.append("A flat square grid joins as well transposed. If the image is, add [order=column] to the matrix.")
-    return readings[index].channels, matrix, notes

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from bcsbench.arrays import Array
 from bcsbench.data.array_files import write_variables
 from bcsbench.data.images import check_size
 from bcsbench.errors import InputError
-from bcsbench.operators import BlockOperator, FourierOperator, Mask, Operator, SensingMatrix, Sensor
-from bcsbench.operators.geometry import Padding
+from bcsbench.operators import Mask, Operator, SensingMatrix, Sensor
+from bcsbench.protocols import PROTOCOLS
 
 FORMAT_VERSION = 1
 _KIND = "bcsbench measurements"
@@ -25,28 +25,36 @@ class Measurements:
     image_shape: tuple[int, int]
     noise: float = 0.0
     bits: int = 8
-    padding: Padding = "reflect"
+    rate: float | None = None
+    seed: int = 0
+    """With `rate`: as they were asked of a matrix's name."""
     gain: float = 1.0
     """What takes a recovered image back to the units of foreign measurements."""
     notes: list[str] = field(default_factory=list)
     """What was estimated or assumed, for the user to read."""
 
     def operator(self) -> Operator:
-        if isinstance(self.sensor, Mask):
-            return FourierOperator(self.sensor, self.noise)
-        return BlockOperator(self.sensor, self.image_shape, self.padding, self.noise)
+        return PROTOCOLS["default"].operator(self.sensor, self.image_shape, self.noise)
 
 
-def write_measurements(path: Path, taken: Measurements, matrix_name: str, seed: int) -> None:
+def write_measurements(path: Path, taken: Measurements, matrix_name: str) -> None:
     sensor = taken.sensor
     variables: dict[str, Any] = {"y": taken.channels[0] if len(taken.channels) == 1 else taken.channels}
     if isinstance(sensor, Mask):
         variables["mask"] = sensor.values
     else:
-        variables |= {"phi": sensor.given, "phi_scale": 1 / sensor.gain, "order": "row", "padding": taken.padding}
+        variables |= {"phi": sensor.given, "phi_scale": 1 / sensor.gain, "order": "row", "padding": "reflect"}
     variables |= {"image_shape": taken.image_shape, "noise": taken.noise, "bits": taken.bits}
     write_variables(
-        path, variables | {"matrix": matrix_name, "seed": seed, "kind": _KIND, "format_version": FORMAT_VERSION}
+        path,
+        variables
+        | {
+            "matrix": matrix_name,
+            "rate": taken.rate,
+            "seed": taken.seed,
+            "kind": _KIND,
+            "format_version": FORMAT_VERSION,
+        },
     )
 
 
@@ -63,7 +71,7 @@ def from_variables(variables: dict[str, Any]) -> Measurements:
         sensor = Mask(variables["mask"]) if "mask" in variables else SensingMatrix(variables["phi"])
         height, width = map(int, variables["image_shape"])
         y, noise, bits = np.asarray(variables["y"]), float(variables["noise"]), int(variables["bits"])
-        padding: Any = str(variables.get("padding", "reflect"))
+        rate, seed = float(variables["rate"]), int(variables["seed"])
         is_sound = np.isfinite(y).all() and 0 <= noise < np.inf and min(height, width) > 0
     except InputError:
         raise
@@ -71,8 +79,8 @@ def from_variables(variables: dict[str, Any]) -> Measurements:
         raise damaged from None
     check_size((height, width))
     channels = y[None] if y.ndim in (1, 3) else y
-    taken = Measurements(channels, sensor, (height, width), noise, bits, padding)
+    taken = Measurements(channels, sensor, (height, width), noise, bits, rate, seed)
     fits = channels.shape[1:] == taken.operator().measurement_shape and len(channels) in (1, 3)
-    if not (is_sound and fits and padding in get_args(Padding)):
+    if not (is_sound and fits):
         raise damaged
     return taken

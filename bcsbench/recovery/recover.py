@@ -14,18 +14,18 @@ from bcsbench.data.array_files import UNNAMED, WRITTEN, choose, read_variables
 from bcsbench.errors import Declined, InputError, about
 from bcsbench.files import check_output, user_path
 from bcsbench.machine import keep_freed_memory
-from bcsbench.operators import Mask, NamedMatrix, SensingMatrix, Sensor, rate_of
-from bcsbench.protocols import get_protocol, measure
+from bcsbench.operators import NamedMatrix, SensingMatrix, rate_of
+from bcsbench.protocols import DEFAULT_BLOCK, measure
 from bcsbench.recovery.foreign import calibrated
 from bcsbench.recovery.measurements import Measurements, from_variables, is_own, write_measurements
 from bcsbench.runs.bench import checked
 from bcsbench.runs.contenders import SolverArgument, contender
 from bcsbench.runs.experiment import DEFAULT_RATE, Experiment, load_experiment
+from bcsbench.scripts import calling
 from bcsbench.sources import FixedSource, MaskSource, matrix_source
 from bcsbench.specs import split_options
 
 MatrixArgument = str | Path | NamedMatrix
-_BLOCK = get_protocol("default").block
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,16 +59,16 @@ def sample(
         pixels, bits = images.checked_pixels(np.asarray(image)), images.FLOAT_BITS
     source, shape = matrix_source(matrix), (pixels.shape[0], pixels.shape[1])
     with threads.limit(1):  # as in a run, so that the last bits are the same
-        sensor = source.sensor(source.rate_for(rate, DEFAULT_RATE), block or _BLOCK, seed, shape)
+        sensor = source.sensor(rate := source.rate_for(rate, DEFAULT_RATE), block or DEFAULT_BLOCK, seed, shape)
         if out:
             check_output(Path(out), [".npz"], overwrite=overwrite)
-        taken = Measurements(np.empty(0), sensor, shape, float(noise), bits)
+        taken = Measurements(np.empty(0), sensor, shape, float(noise), bits, rate, seed)
         operator, planes = taken.operator(), np.moveaxis(np.atleast_3d(pixels), 2, 0)
         taken = replace(
             taken, channels=np.stack([measure(operator, np.ascontiguousarray(each), seed) for each in planes])
         )
     if out:
-        write_measurements(Path(out), taken, source.name, seed)
+        write_measurements(Path(out), taken, source.name)
     return taken
 
 
@@ -90,21 +90,22 @@ def reconstruct(
     """
     if gain is not None and not (isfinite(gain) and gain):
         raise InputError(f"The gain must be a finite number other than zero, not {gain:g}.")
-    experiment, method = load_experiment(noise=noise, **settings), contender(solver)
-    method.solver.device = experiment.device
+    experiment = load_experiment(noise=noise, **settings)
+    method = contender(solver, experiment.device)
     taken = _read(measurements, matrix, experiment, shape, gain, noise)
     operator = taken.operator()
     try:
-        method.solver.admit(operator)
+        with calling(method.solver, method.label):
+            method.solver.admit(operator)
     except Declined as reason:
         raise InputError(f"{method.label} cannot take these measurements: {reason}.") from None
     if out:
         check_output(Path(out), images.OUTPUTS, overwrite=overwrite)
     keep_freed_memory()
-    with threads.limit(1):
+    with threads.limit(1), calling(method.solver, method.label):
         method.solver.prepare(operator)
     image = np.empty((*taken.image_shape, len(taken.channels)))
-    with threads.limit(experiment.threads or threads.count()):
+    with threads.limit(experiment.threads or threads.count()), calling(method.solver, method.label):
         for index, y in enumerate(taken.channels):
             image[..., index] = operator.crop(checked(method.solver.solve(y.copy()), operator))
     image = image[..., 0] if len(taken.channels) == 1 else image
@@ -135,7 +136,7 @@ def _read(
         if own and (gain not in (None, 1) or shape is not None):
             raise InputError("It records its own scale and shape. Leave --gain and --shape out.")
     if own:
-        if matrix is not None and not _same(own.sensor, matrix, variables.get("seed", 0), own.image_shape):
+        if matrix is not None and not _was_taken_with(own, matrix):
             raise InputError(f"{file} holds the matrix that it was taken with, and {matrix} is another. Leave -m out.")
         return own if noise is None else replace(own, noise=noise)
     if matrix is None and any(name.lower() == "phi" for name in variables):
@@ -145,10 +146,9 @@ def _read(
         return calibrated(y, sensing, order_is_stated, shape, gain, noise)
 
 
-def _same(sensor: Sensor, matrix: MatrixArgument, seed: Any, shape: tuple[int, int]) -> bool:
-    source = matrix_source(matrix)
-    rate = float(sensor.values.mean()) if isinstance(sensor, Mask) else rate_of(sensor.rows, sensor.block)
-    other = source.sensor(rate, sensor.block or _BLOCK, int(seed), shape)
+def _was_taken_with(taken: Measurements, matrix: MatrixArgument) -> bool:
+    sensor, rate = taken.sensor, taken.rate or DEFAULT_RATE
+    other = matrix_source(matrix).sensor(rate, sensor.block or DEFAULT_BLOCK, taken.seed, taken.image_shape)
     return other.values.shape == sensor.values.shape and np.allclose(other.values, sensor.values, atol=1e-6)
 
 
@@ -160,7 +160,7 @@ def _foreign_matrix(matrix: MatrixArgument | None, y: Array, experiment: Experim
         raise InputError("Foreign measurements must be of blocks. For MRI, use a file that `bcsbench sample` wrote.")
     if isinstance(source, FixedSource):
         return source.fixed, source.order_is_stated
-    block = experiment.block or _BLOCK
+    block = experiment.block or DEFAULT_BLOCK
     if not source.fixed_rate and not (y.ndim > 1 and 0 < y.shape[-1] <= block**2):
         raise InputError(f"With a matrix by name, the last axis must be one block's measurements, not {y.shape}.")
     rate = source.fixed_rate or rate_of(y.shape[-1], block)

@@ -56,10 +56,16 @@ def _merged(earlier: pd.DataFrame, later: pd.DataFrame, name: str) -> pd.DataFra
         known, new = (set(zip(rows["image"], rows["pixels"], strict=True)) for rows in (same_name, part))
         if not (known <= new or new <= known):
             later.loc[part.index, "dataset"] = f"{dataset} ({name})"
+    drawn = ["matrix", "rate", "block", "dataset", "image"]
+    both = pd.merge(
+        *(rows[rows["signature"].fillna("") != ""].drop_duplicates(drawn) for rows in (earlier, later)), on=drawn
+    )
+    for matrix in both["matrix"][both["signature_x"] != both["signature_y"]].unique():
+        later.loc[later["matrix"] == matrix, "matrix"] = f"{matrix} ({name})"
     solved = [rows[rows["status"] == "ok"].drop_duplicates(_CASE) for rows in (earlier, later)]
     both = solved[0].merge(solved[1], on=_CASE)
     for solver, matrix in both[both["key_x"] != both["key_y"]][["solver", "matrix"]].drop_duplicates().to_numpy():
-        later.loc[(later["solver"] == solver) & (later["matrix"] == matrix), "matrix"] = f"{matrix} ({name})"
+        later.loc[(later["solver"] == solver) & (later["matrix"] == matrix), "solver"] = f"{solver} ({name})"
     rows = pd.concat([earlier, later], ignore_index=True)
     is_solved = rows["status"] == "ok"
     rows = rows[is_solved | ~is_solved.groupby([rows[key] for key in (*_CASE, "seed")]).transform("any")]

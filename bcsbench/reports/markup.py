@@ -99,7 +99,7 @@ def _latex_text(text: str) -> str:
     """Plain ASCII that any engine takes. A letter that the standard fonts lack appears as its code point."""
 
     def character(each: str) -> str:
-        base, *marks = unicodedata.normalize("NFD", each)
+        base, *marks = list(unicodedata.normalize("NFD", each))
         if each in _LATEX or (each.isascii() and each.isprintable()):
             return _LATEX.get(each, each)
         if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:

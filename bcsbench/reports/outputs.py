@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from bcsbench.errors import InputError
@@ -11,10 +12,10 @@ from bcsbench.reports import markup, plots, statistics, style, tables
 from bcsbench.reports.collected import Collected
 from bcsbench.reports.page import render_page
 from bcsbench.runs.bench import PICTURES
-from bcsbench.runs.results import COLUMNS, write_csv
-from bcsbench.runs.store import FILE_NAME, check_free
+from bcsbench.runs.results import COLUMNS, export_results, write_csv
+from bcsbench.runs.store import FILE_NAME, check_free, open_store
 
-_SOURCES = "sources.txt"
+_SOURCES = "bcsbench-sources.txt"
 """Marks a folder that holds only a report, which a later report may replace."""
 
 
@@ -23,8 +24,11 @@ def write_report(collected: Collected, out: Path | None, formats: Iterable[str])
     folder, formats = _claimed(collected, out), ["png", *formats]
     results = statistics.with_timing(collected.results)
     summary, comparisons = statistics.summarise(results), statistics.compare(results)
-    paths = {key: results[key].map(lambda file: os.path.relpath(file, folder), na_action="ignore") for key in PICTURES}
-    if (folder / _SOURCES).exists() or not (folder / "results.csv").exists():
+    if (folder / FILE_NAME).exists():  # a run that was killed leaves its results.csv behind the store
+        with open_store(folder) as store:
+            export_results(store, folder)
+    else:
+        paths = {key: results[key].map(partial(os.path.relpath, start=folder), na_action="ignore") for key in PICTURES}
         write_csv(results.assign(**paths)[list(COLUMNS)], folder / "results.csv")
     write_csv(summary, folder / "summary.csv")
     write_csv(comparisons, folder / "comparisons.csv")

@@ -29,7 +29,9 @@ def render_page(
     networks = {facts["sha256"]: facts for facts in solved["facts"].dropna() if {"network", "sha256"} <= facts.keys()}
     glances = pd.DataFrame([matrix for run in collected.runs for matrix in run["matrices"]])
     diagnosed = [folder for folder in collected.folders if (folder / diagnosis.TABLE_NAME).exists()]
-    matrices = [presentation.glance_table(glances.drop_duplicates())] if len(glances) else []
+    matrices = (
+        [presentation.glance_table(glances.drop_duplicates(["matrix", "rate", "digest"]))] if len(glances) else []
+    )
     matrices += [table for folder in diagnosed for table in presentation.tables(diagnosis.read_table(folder))]
     figures = [file for folder in diagnosed for file in sorted(folder.glob("diagnostics-*.png"))]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)

@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter
 
 from bcsbench.errors import InputError, unknown
 from bcsbench.reports.gallery import gallery
+from bcsbench.reports.names import PLOTS
 from bcsbench.reports.statistics import METHOD, SETTING, by_setting, shared_timing, with_timing
 from bcsbench.reports.style import DASHES, legend_beside, look, shortened, styled
 from bcsbench.reports.tables import format_seconds
@@ -45,7 +46,7 @@ def worthwhile(solved: pd.DataFrame) -> list[str]:
         "convergence": solved["trace"].notna().any(),
         "gallery": solved["reconstruction"].notna().any(),
     }
-    return [kind for kind in KINDS if has[kind]]
+    return [kind for kind in PLOTS if has[kind]]
 
 
 def timing(solved: pd.DataFrame) -> Figure:
@@ -79,7 +80,8 @@ def pareto(solved: pd.DataFrame) -> Figure:
             solver, point = cases["solver"].iloc[0], (cases["seconds"].mean(), cases["psnr"].mean())
             fill = fills[cases["matrix"].iloc[0]] if several[solver] else "full"
             axes.plot(*point, linestyle="", markersize=8, fillstyle=fill, label=label, zorder=3, **look(solver))
-            points += [point] * (not label.endswith("*"))
+            if not _is_partial(cases, part):
+                points.append(point)
         if front := pareto_front(points):
             axes.step(*zip(*front, strict=True), where="post", color="#999999", linewidth=1, label="Pareto front")
         axes.set(xlabel="Time per image, log scale", ylabel="Mean PSNR (dB)")
@@ -169,12 +171,15 @@ def _panels(
 
 
 def _methods(part: pd.DataFrame, *, timed: bool = True) -> list[tuple[str, pd.DataFrame]]:
-    """Each method's cases under its label, which ends in a star if it solved fewer images than others did."""
+    """Each method's cases under its label."""
     blocks, timings = part["block"].nunique() > 1, timed and shared_timing(part) is None
-    methods, images = [], part["image"].nunique()
+    methods = []
     for (solver, matrix, block, *timing), cases in part.groupby(METHOD if timed else METHOD[:3], sort=False):
         words = [shortened(f"{solver} · {matrix}"), f"block {block}" if blocks and block else ""]
         label = " · ".join(filter(None, words)) + (f"\n({shortened(timing[0], 70)})" if timings else "")
-        fewest = cases.groupby(["rate", "noise"])["image"].nunique().min()
-        methods.append((label + " *" * int(fewest < images), cases))
+        methods.append((f"{label} (fewer images)" if _is_partial(cases, part) else label, cases))
     return methods[:_MOST_METHODS]
+
+
+def _is_partial(cases: pd.DataFrame, part: pd.DataFrame) -> bool:
+    return bool(cases.groupby(["rate", "noise"])["image"].nunique().min() < part["image"].nunique())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,9 @@ def with_timing(results: pd.DataFrame) -> pd.DataFrame:
         return results
     machines = results["machine"].nunique() > 1
     conditions = zip(results["threads"], results["jobs"], results["device"], results["machine"], strict=True)
-    words = [_conditions(threads, jobs, device, machine * machines) for threads, jobs, device, machine in conditions]
+    words = [
+        _conditions(threads, jobs, device, machine if machines else "") for threads, jobs, device, machine in conditions
+    ]
     rows = results.assign(timing=words).reset_index(drop=True)
     rows = rows.drop_duplicates([*_CELL, "image", "seed", "timing"], keep="last")
     varied = rows[rows.groupby(_CELL)["timing"].transform("nunique") > 1]
@@ -64,30 +67,33 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def compare(results: pd.DataFrame) -> pd.DataFrame:
-    """For each pair of methods: the mean PSNR difference on the images that both solved, and its 95% interval.
+    """For each pair of methods: the mean PSNR difference on the cases that both solved, and its 95% interval.
 
     The `other_` method is the one with the higher mean. One image gives no interval.
     """
-    rows, lines = with_timing(results), []
+    rows = with_timing(results)
+    lines: list[tuple[Any, ...]] = []
     for setting, part in rows[rows["status"] == "ok"].groupby([*SETTING, "rate"], sort=False):
-        scores = part.groupby(["image", *METHOD])["psnr"].mean().unstack(METHOD)
-        scores = scores.iloc[:, np.argsort(-scores.mean().to_numpy(), kind="stable")]
-        count, values = len(scores.columns), scores.to_numpy()
-        pairs = list(combinations(range(count), 2)) if count <= _MOST_PAIRED else [(0, at) for at in range(1, count)]
-        by_images: dict[bytes, list[tuple[int, int]]] = {}
-        for pair in pairs:
-            by_images.setdefault(np.isnan(values[:, pair]).any(axis=1).tobytes(), []).append(pair)
-        for alike in by_images.values():
-            better, worse = np.transpose(alike)
-            differences = values[:, worse] - values[:, better]
-            if len(differences := differences[~np.isnan(differences[:, 0])]):
-                figures = zip(better, worse, differences.mean(axis=0), *bootstrap(differences), strict=True)
-                lines += [
-                    (*setting, *scores.columns[this], *scores.columns[other], len(differences), *numbers)
-                    for other, this, *numbers in figures
-                ]
+        lines += [(*setting, *line) for line in _paired(part)]
     others = [f"other_{name}" for name in METHOD]
     return pd.DataFrame(lines, columns=[*SETTING, "rate", *METHOD, *others, "images", "difference", "low", "high"])
+
+
+def _paired(part: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
+    scores = part.set_index(["image", "seed", *METHOD])["psnr"].unstack(METHOD)
+    scores = scores.iloc[:, np.argsort(-scores.mean().to_numpy(), kind="stable")]
+    count, values = len(scores.columns), scores.to_numpy()
+    pairs = list(combinations(range(count), 2)) if count <= _MOST_PAIRED else [(0, at) for at in range(1, count)]
+    by_cases: dict[bytes, list[tuple[int, int]]] = {}
+    for pair in pairs:
+        by_cases.setdefault(np.isnan(values[:, pair]).any(axis=1).tobytes(), []).append(pair)
+    for alike in by_cases.values():  # pairs that share their cases share their resamples
+        better, worse = np.transpose(alike)
+        cases = pd.DataFrame(values[:, worse] - values[:, better], scores.index).dropna()
+        if len(differences := cases.groupby("image").mean().to_numpy()):
+            figures = zip(better, worse, differences.mean(axis=0), *bootstrap(differences), strict=True)
+            for other, this, *numbers in figures:
+                yield *scores.columns[this], *scores.columns[other], len(differences), *numbers
 
 
 def bootstrap(differences: Array) -> Array:
@@ -123,5 +129,5 @@ def shared_timing(part: pd.DataFrame) -> str | None:
 
 
 def _conditions(threads: int, jobs: int, device: str, machine: str) -> str:
-    words = [f"{threads} thread{'s' * (threads > 1)}", f"{jobs} jobs at once" * (jobs > 1), device * (device != "cpu")]
-    return ", ".join(filter(None, [*words, machine]))
+    words = ["1 thread" if threads == 1 else f"{threads} threads", f"{jobs} jobs at once" if jobs > 1 else ""]
+    return ", ".join(filter(None, [*words, "" if device == "cpu" else device, machine]))

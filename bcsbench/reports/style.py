@@ -14,8 +14,9 @@ from matplotlib.figure import Figure
 
 from bcsbench.errors import InputError
 from bcsbench.files import write_atomically
+from bcsbench.reports.names import FORMATS
 
-FORMATS = ("png", "svg", "pdf")
+_MAKER = "bcsbench plot"
 # Okabe and Ito's palette without its yellow, then three of Paul Tol's.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933", "#888888")
 DASHES = ("-", "--", ":", "-.")
@@ -71,9 +72,11 @@ def shortened(label: str, most: int = 48) -> str:
 def save(figure: Figure, path: Path) -> None:
     if (suffix := path.suffix.lower().removeprefix(".")) not in FORMATS:
         raise InputError(f"Cannot write a plot as '{suffix}'. End the name in .{', .'.join(FORMATS)}.")
-    undated: Any = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix)
+    if path.is_file() and _MAKER.encode() not in path.read_bytes():
+        raise InputError(f"{path} exists, and is not a plot that bcsbench drew. Choose another --out.")
+    undated: Any = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix, {})
     with styled():
-        figure.savefig(buffer := BytesIO(), format=suffix, dpi=130, metadata=undated)
+        figure.savefig(buffer := BytesIO(), format=suffix, dpi=130, metadata=undated | {"Creator": _MAKER})
     write_atomically(path, buffer.getvalue())
 
 

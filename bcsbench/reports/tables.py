@@ -55,9 +55,10 @@ def score_tables(summary: pd.DataFrame, comparisons: pd.DataFrame) -> list[Table
             block = number(row.block) if row.block else Cell("")
             scores = [_score(row, "psnr"), _score(row, "ssim"), _time(row), count, _gap(gap)]
             lines.append([*_labels(row, timing is None), number(row.rate), block, *scores])
-        header = ["Solver", "Matrix", *["Timed on"] * (timing is None), "Rate", "Block", "PSNR (dB)", "SSIM", "Time"]
+        labels = _headings(timing is None)
+        figures = ["Rate", "Block", "PSNR (dB)", "SSIM", "Time", "Cases", "From the best (95%)"]
         title = ", ".join(filter(None, [title, timing]))
-        tables.append(Table(title, [*header, "Cases", "From the best (95%)"], lines, len(header) - 5, _note(part)))
+        tables.append(Table(title, labels + figures, lines, len(labels), _note(part)))
     return tables
 
 
@@ -111,45 +112,46 @@ def problems(results: pd.DataFrame) -> Table:
 def _ranked(summary: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each setting's rows with their ranks at each rate, by the figures as printed. A partial mean has no rank."""
     for title, part in by_setting(summary):
-        partial = (part["solved"] < part["cases"]) | (part["images"] < part["images"].max())
+        partial = (part["solved"] < part["cases"]) | (part["solved"] < part["solved"].max())
         figures = -part[list(_DIGITS)].round(_DIGITS).mask(partial)
         ranks = figures.groupby(part["rate"]).rank(method="dense")
         rivals = figures.groupby(part["rate"]).transform("count") > 1
         ranks = ranks.where(rivals & (ranks <= 2), 0).astype(int).add_suffix("_rank")
-        yield title, part.assign(partial=partial).join(ranks)
+        yield title, part.assign(partial=partial, mark=partial.map({True: "*", False: ""})).join(ranks)
 
 
 def _across(
     part: pd.DataFrame, rates: list[float], timings: bool, cells: Callable[[Any], list[Cell]], width: int
 ) -> tuple[list[str], list[list[Cell]]]:
     blocks, lines = part["block"][part["solved"] > 0].nunique() > 1, []
-    # A network that lacks one rate has no matrix to name there, and stays on its line all the same.
-    named = part["solver"][part["solved"] > 0]
-    nameless = (part["matrix"] == part["solver"]) & (part["solved"] == 0) & part["solver"].isin(named)
-    for _, rows in part[~nameless].groupby(METHOD if timings else METHOD[:3], sort=False):
+    for _, rows in part.groupby(METHOD if timings else METHOD[:3], sort=False):
         found = {row.rate: row for row in rows.itertuples()}
         first = next(iter(found.values()))
-        line = _labels(first, timings) + [Cell(str(first.block or ""))] * blocks
+        line = _labels(first, timings) + ([Cell(str(first.block or ""))] if blocks else [])
         for rate in rates:
             line += cells(found[rate]) if rate in found else [Cell("–")] * width
         lines.append(line)
-    return ["Solver", "Matrix", *["Timed on"] * int(timings), *["Block"] * blocks], lines
+    return _headings(timings) + (["Block"] if blocks else []), lines
+
+
+def _headings(timing: bool) -> list[str]:
+    return ["Solver", "Matrix", "Timed on"] if timing else ["Solver", "Matrix"]
 
 
 def _labels(row: Any, timing: bool) -> list[Cell]:
-    return [Cell(row.solver), Cell(row.matrix), *[Cell(row.timing)] * int(timing)]
+    return [Cell(row.solver), Cell(row.matrix)] + ([Cell(row.timing)] if timing else [])
 
 
 def _score(row: Any, name: str) -> Cell:
     if not row.solved:
         return Cell(("failed" if row.failed else "skipped") if name == "psnr" else "")
     mean, spread, digits = getattr(row, name), getattr(row, f"{name}_spread"), _DIGITS[name]
-    text = f"{mean:.{digits}f}" + (f" ± {spread:.{digits}f}" if row.seeds > 1 else "") + "*" * row.partial
+    text = f"{mean:.{digits}f}" + (f" ± {spread:.{digits}f}" if row.seeds > 1 else "") + row.mark
     return Cell(text, getattr(row, f"{name}_rank"), mean)
 
 
 def _time(row: Any) -> Cell:
-    return Cell(format_seconds(row.seconds) + "*" * row.partial, value=row.seconds) if row.solved else Cell("")
+    return Cell(format_seconds(row.seconds) + row.mark, value=row.seconds) if row.solved else Cell("")
 
 
 def _gap(gap: dict[str, float] | None) -> Cell:

@@ -15,6 +15,7 @@ from bcsbench.machine import describe_machine, keep_freed_memory
 from bcsbench.operators import Operator, Sensor
 from bcsbench.plugins import Solver
 from bcsbench.protocols import Protocol, measure
+from bcsbench.scripts import activate
 
 Row = dict[str, Any]
 PICTURES = ("original", "reconstruction")
@@ -31,17 +32,19 @@ class Task:
     threads: int
     trace: bool = False
     keeps_pictures: bool = False
+    weights: str | None = None
+    """The hash of the weights that the run expects, which another machine may not share."""
 
 
 class Bench:
     """Runs cases, and keeps a solver prepared for as long as they share its operator.
 
-    Only solving gets the run's threads: idle ones spin, and spoil timings. `restart_clock` is called whenever a
-    solver's time limit is to start afresh.
+    Only solving gets the run's threads: idle ones spin, and spoil timings. `clock` is told whenever a solver's
+    time limit is to start afresh, or to stop.
     """
 
-    def __init__(self, restart_clock: Callable[[], None] = lambda: None) -> None:
-        self.restart_clock = restart_clock
+    def __init__(self, clock: Callable[[bool], None] = lambda running: None) -> None:
+        self.clock = clock
         self._prepared: tuple[Any, ...] = (None, None, None)
         keep_freed_memory()
 
@@ -53,6 +56,7 @@ class Bench:
             result, pictures = {"status": "skipped", "detail": str(reason)}, ()
         except (Exception, SystemExit) as error:  # a plug-in's fault costs only its own case
             result, pictures = failure(f"{type(error).__name__}: {error}"), ()
+        self.clock(False)
         if pictures and task.keeps_pictures:
             result |= dict(zip(PICTURES, map(encode_png, pictures), strict=True))
         return result | {"machine": describe_machine()}
@@ -60,6 +64,7 @@ class Bench:
     @threads.limit(1)
     def solve(self, solver: Solver, sensor: Sensor, task: Task) -> tuple[Row, tuple[Array, ...]]:
         """The result columns and the pictures. A fault is raised."""
+        activate(solver)
         protocol = task.protocol
         original = protocol.original(task.grey, sensor.block)
         setting = protocol, task.grey.shape, task.noise, task.threads
@@ -69,19 +74,21 @@ class Bench:
         operator = self.operator
         measurements = measure(operator, original, task.seed)
         if not is_prepared:
-            self.restart_clock()
+            self.clock(True)
             start = time.perf_counter()
             solver.prepare(operator)
+            if task.weights and task.weights != solver.describe(operator).get("sha256"):
+                raise RuntimeError("the weights here are not those that the run began with")
             with threads.limit(task.threads):
                 solver.warm_up(measurements.copy())  # a copy, in case the solver works in place
             self.setup_seconds, self._prepared = time.perf_counter() - start, (solver, sensor, setting)
-        self.restart_clock()
+        self.clock(True)
         with threads.limit(task.threads):
             given = measurements.copy()
             start = time.perf_counter()
             estimate = solver.solve(given)
             seconds = time.perf_counter() - start
-        self.restart_clock()
+        self.clock(False)
         finished = protocol.finish(operator.crop(checked(estimate, operator)))
         psnr, ssim = protocol.score(original, finished)
         result = {"psnr": psnr, "ssim": ssim, "seconds": seconds, "status": "ok", "detail": ""}
@@ -93,12 +100,14 @@ class Bench:
     def _trace(self, solver: Solver, task: Task, original: Array, measurements: Array) -> Iterator[tuple[float, float]]:
         """Seconds and PSNR at each iterate. The clock stops while an iterate is scored."""
         with threads.limit(task.threads):
+            self.clock(True)
             elapsed, start = 0.0, time.perf_counter()
             for estimate in solver.iterate(measurements):
                 elapsed += time.perf_counter() - start
+                self.clock(False)
                 finished = task.protocol.finish(self.operator.crop(checked(estimate, self.operator)))
                 yield elapsed, metrics.psnr(original, finished)
-                self.restart_clock()
+                self.clock(True)
                 start = time.perf_counter()
 
 

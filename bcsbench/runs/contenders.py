@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from typing import Any
 
 from bcsbench.arrays import Array
 from bcsbench.errors import InputError
@@ -23,12 +24,18 @@ class Contender:
     """Changes whenever the solver's parameters or code do, or the harness's code."""
 
 
-def contender(argument: SolverArgument) -> Contender:
+def contender(argument: SolverArgument, device: str = "cpu") -> Contender:
+    made = _made(argument)
+    if "device" not in made.solver.options():  # a function may have a parameter of that name
+        made.solver.device = device
+    return made
+
+
+def _made(argument: SolverArgument) -> Contender:
     if not isinstance(argument, str | Solver):
-        kind = (
-            argument if isinstance(argument, type) and issubclass(argument, Solver) else wrap(FunctionSolver, argument)
-        )
-        argument = kind.from_options({})
+        given: Any = argument
+        is_class = isinstance(argument, type) and issubclass(argument, Solver)
+        argument = (given if is_class else wrap(FunctionSolver, given)).from_options({})
     if isinstance(argument, Solver):
         return Contender(_label(argument), argument, fingerprint(argument))
     spec = Spec.parse(argument)

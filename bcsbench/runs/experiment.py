@@ -1,6 +1,6 @@
 """What to run: the settings of `bcsbench run`, from options or a TOML file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,6 +42,7 @@ class Experiment(Parameters):
         None, "threads for each solve; by default the cores, shared among the jobs", ge=1, le=1024
     )
     jobs: int | None = parameter(None, "cases at once, each in a process of its own; 0 runs them here", ge=0, le=1024)
+    """Left out, it is 0 in the API and 1 on the command line."""
     scheduler: str | None = parameter(None, "the address of a Dask scheduler to run the cases on")
     timeout: float | None = parameter(None, "seconds that a solve may take, and its set-up too", gt=0, le=1e6)
     device: str = "cpu"
@@ -61,6 +62,10 @@ class Experiment(Parameters):
             measurement_count(rate, MAX_BLOCK)
         for name in ("rates", "noise", "seeds"):
             setattr(self, name, list(dict.fromkeys(getattr(self, name))))
+
+    def rates_beside(self, fixed: Iterable[float | None]) -> list[float]:
+        """The rates to run, given those that files fix."""
+        return self.rates or list(dict.fromkeys(filter(None, fixed))) or [DEFAULT_RATE]
 
 
 def load_experiment(config: str | Path | None = None, **settings: Any) -> Experiment:

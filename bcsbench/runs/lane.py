@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from bcsbench.runs.bench import Bench, Row, Task, failure
 from bcsbench.runs.parcels import Parcel
+from bcsbench.scripts import importable_folders
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _START, _PAUSE, _ENDED = "start", "pause", "ended"
@@ -25,9 +26,7 @@ class Lane:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         # The child finds what this process can import, such as the module of a solver that was passed in Python.
-        setting = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {
-            "PYTHONPATH": os.pathsep.join(filter(None, sys.path))
-        }
+        setting = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"PYTHONPATH": os.pathsep.join(importable_folders())}
         command = [sys.executable, "-P", "-m", __name__]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | setting
@@ -98,7 +97,8 @@ def _serve() -> None:
         os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    bench, parcels, opened = Bench(lambda: _send(replies, _START)), {}, {}
+    bench, parcels = Bench(lambda running: _send(replies, _START if running else _PAUSE)), {}
+    opened: dict[int, Any] = {}
     compiles_are_free = False
     while (message := messages.get()) != _ENDED:
         new, task = message
@@ -122,7 +122,7 @@ def _pause_while_compiling(replies: IO[bytes]) -> None:
     """A kernel's first compilation can take a minute, which is no part of the solver's time."""
     from numba.core import event
 
-    class Pause(event.Listener):  # type: ignore[misc]
+    class Pause(event.Listener):
         depth, lock = 0, threading.Lock()
 
         def on_start(self, _: object) -> None:

@@ -11,14 +11,16 @@ import pickle
 import shutil
 import sys
 import tempfile
+from copy import copy
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-from bcsbench.fingerprints import package_source
-from bcsbench.scripts import MODULE_PREFIX, load_script, script_files
+from bcsbench.fingerprints import is_file, package_source
+from bcsbench.parameters import Parameters
+from bcsbench.scripts import MODULE_PREFIX, load_script, named_weights, script_files
 
 
 class Parcel(NamedTuple):
@@ -38,17 +40,34 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, Path) and item.is_file():
             return _local_copy, (str(item.resolve().parent), {item.resolve().name: item.read_bytes()})
+        if isinstance(item, Parameters) and (named := _files_as_text(item)):
+            twin = copy(item)
+            vars(twin).update(named)
+            return _with_files_as_text, (twin, list(named))
         is_named = (inspect.isclass(item) or inspect.isfunction(item)) and "<" not in item.__qualname__
-        if is_named and getattr(module := sys.modules.get(item.__module__), item.__qualname__, None) is item:
-            assert module is not None
+        module = sys.modules.get(item.__module__) if is_named else None
+        if module and vars(module).get(name := item.__qualname__) is item:
             package = module.__name__.partition(".")[0]
             if package.startswith(MODULE_PREFIX):
                 script = Path(str(module.__file__))
-                files = {str(file.relative_to(script.parent)): file.read_bytes() for file in script_files(script)}
-                return _from_script, (str(script.parent), files, item.__qualname__)
+                beside = [
+                    *script_files(script),
+                    *(each for each in named_weights(script) if each.parent == script.parent),
+                ]
+                files = {str(file.relative_to(script.parent)): file.read_bytes() for file in beside}
+                return _from_script, (str(script.parent), files, name)
             if package.startswith("bcsbench") and inspect.isclass(item):
-                return _from_package, (module.__name__, item.__qualname__, package_source(package))
+                return _from_package, (module.__name__, name, package_source(package))
         return super().reducer_override(item)
+
+
+def _files_as_text(plugin: Parameters) -> dict[str, Path]:
+    return {name: Path(value) for name, value in plugin.options().items() if isinstance(value, str) and is_file(value)}
+
+
+def _with_files_as_text(plugin: Parameters, names: list[str]) -> Parameters:
+    vars(plugin).update({name: str(getattr(plugin, name)) for name in names})
+    return plugin
 
 
 def _local_copy(folder: str, files: dict[str, bytes]) -> Path:

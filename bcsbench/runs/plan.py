@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from bcsbench import threads
 from bcsbench.arrays import Array, digest
@@ -21,9 +20,10 @@ from bcsbench.operators import Sensor, measurement_count
 from bcsbench.protocols import Protocol, get_protocol
 from bcsbench.runs.bench import Row, Task
 from bcsbench.runs.contenders import Contender, contender
-from bcsbench.runs.experiment import DEFAULT_RATE, DEFAULT_SOLVERS, MRI_SOLVERS, Experiment
+from bcsbench.runs.experiment import DEFAULT_SOLVERS, MRI_SOLVERS, Experiment
 from bcsbench.runs.naming import distinct
 from bcsbench.runs.store import earlier_origins
+from bcsbench.scripts import calling, origin
 from bcsbench.sources import FixedSource, MaskSource, MatrixSource, Shape, matrix_source
 
 MAX_CASES = 2_000_000
@@ -60,6 +60,8 @@ class Pairing:
     rate: float
     source: MatrixSource | None
     refusal: str = ""
+    own_block: int | None = None
+    """The block size of a solver that brings its own matrix."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,9 @@ class Group:
     """What the solver says of itself, as JSON."""
     content: str = ""
     """A hash of everything but the image and the labels that decides a score."""
+    weights: str | None = None
+    signature: str = ""
+    """A hash of the matrix at seed 0, unless it is the solver's own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,8 +109,8 @@ class Plan:
             get_device(experiment.device)
         self._sensor, self._first_seed = lru_cache(16)(self._draw), min(experiment.seeds)
         with threads.limit(1):
-            pairings = list(self._pairings())
             self.datasets = distinct(experiment.datasets, load_dataset, earlier["datasets"])
+            pairings = list(self._pairings())
             images = sum(len(dataset.pictures) for dataset in self.datasets)
             self.size = len(pairings) * len(experiment.noise) * len(experiment.seeds) * images
             if self.size > MAX_CASES:
@@ -149,6 +154,19 @@ class Plan:
             "device": self.experiment.device,
         }
 
+    def inputs(self, case: Case) -> dict[str, str]:
+        """The content behind each of a case's names. When one changes, all results with the old one are out of date."""
+        group, pairing, subject = case.group, case.group.pairing, case.subject
+        if group.refusal:
+            return {}
+        shape = subject.shape if isinstance(pairing.source, MaskSource) else ""
+        matrix = f"{pairing.matrix_name} {pairing.rate} {group.sizes['block']} {shape}"
+        return {
+            f"image {subject.dataset} {self.protocol.name} {subject.picture.name}": subject.digest,
+            f"solver {pairing.contender.label}": pairing.contender.fingerprint,
+            f"weights {pairing.contender.label} {matrix}": group.facts,
+        } | ({f"matrix {matrix}": group.signature} if group.signature else {})
+
     def sensor(self, pairing: Pairing, seed: int, shape: Shape) -> Sensor:
         source = pairing.source
         assert source is not None
@@ -159,7 +177,7 @@ class Plan:
         return self.folder is not None and case.subject.shown and case.seed == self._first_seed
 
     def task(self, case: Case) -> Task:
-        extras = self.experiment.trace, self.keeps_pictures(case)
+        extras = self.experiment.trace, self.keeps_pictures(case), case.group.weights
         return Task(self.protocol, case.subject.grey(), case.group.noise, case.seed, self.threads, *extras)
 
     @threads.limit(1)  # so that a matrix's last bits do not depend on the machine's core count
@@ -170,9 +188,8 @@ class Plan:
         return sensor
 
     def _pairings(self) -> Iterator[Pairing]:
-        asked = self.experiment.rates
         fixed = [source.fixed_rate for source in self.sources] + [each.solver.own_rate() for each in self.contenders]
-        rates = asked or list(dict.fromkeys(filter(None, fixed))) or [DEFAULT_RATE]
+        asked, rates = self.experiment.rates, self.experiment.rates_beside(fixed)
         for each in self.contenders:
             own = self._own_pairings(each, rates) if self.has_blocks else []
             yield from own
@@ -180,7 +197,8 @@ class Plan:
                 if own and not isinstance(source, MaskSource):
                     continue
                 only = source.fixed_rate
-                for rate in [*filter(source.is_at, asked), only][:1] if only else rates:
+                # A file runs once, under its rate as it was typed if it was.
+                for rate in [next(filter(source.is_at, asked), only)] if only else rates:
                     yield Pairing(each, source.name, rate, source)
 
     def _own_pairings(self, each: Contender, rates: list[float]) -> list[Pairing]:
@@ -193,10 +211,13 @@ class Plan:
                 # The other solvers' rows of that name have each case's own draw, which this one does not follow.
                 is_paired = own.seed is None or self.experiment.seeds == [own.seed]
                 name = own.name if is_paired else f"{own.name} (seed {own.seed})"
-                pairings.append(Pairing(each, name, rate, FixedSource(name, name, own.matrix)))
+                pairings.append(
+                    Pairing(each, name, rate, FixedSource(name, name, own.matrix), own_block=own.matrix.block)
+                )
                 blocks.add(own.matrix.block)
             except Declined as reason:
-                pairings.append(Pairing(each, each.label, rate, None, str(reason)))
+                name, block = each.solver.own_matrix_label() or (each.label, self.block)
+                pairings.append(Pairing(each, name, rate, None, str(reason), block))
         # A file that the user named and that cannot serve is a mistake, where a missing shipped rate is only a gap.
         if tied_rate and not blocks:
             raise InputError(f"{pairings[0].refusal}. Ask for its rate, or leave -r out.")
@@ -214,7 +235,7 @@ class Plan:
                 yield Subject(dataset.name, picture, self.protocol, grey.shape, digest(grey), shown, kept)
 
     def _group(self, pairing: Pairing, noise: float, subjects: list[Subject]) -> Group:
-        block = 0 if isinstance(pairing.source, MaskSource) else self.block
+        block = 0 if isinstance(pairing.source, MaskSource) else pairing.own_block or self.block
         sizes = {"block": block, "measurements": block and measurement_count(pairing.rate, block)}
         group = Group(pairing, noise, subjects, sizes, pairing.refusal)
         if pairing.source is None:
@@ -222,20 +243,34 @@ class Plan:
         solver = pairing.contender.solver
         try:
             sensor = self.sensor(pairing, 0, subjects[0].shape)
-            sizes |= {"block": sensor.block, "measurements": sensor.rows}
-            solver.admit(operator := self.protocol.operator(sensor, subjects[0].shape, noise))
+            group = replace(group, sizes={"block": sensor.block, "measurements": sensor.rows})
+            with calling(solver, pairing.contender.label):
+                solver.admit(operator := self.protocol.operator(sensor, subjects[0].shape, noise))
+                described = solver.describe(operator)
         except Declined as reason:
             return replace(group, refusal=str(reason))
-        described: dict[str, Any] = solver.describe(operator)
         facts = json.dumps(described, sort_keys=True, default=str) if described else ""
         content = f"{sensor.digest} {pairing.source.recipe} {pairing.contender.fingerprint} {facts}"
-        return replace(group, facts=facts, content=hashlib.sha256(content.encode()).hexdigest())
+        signature = "" if pairing.own_block else _signature(sensor)
+        return replace(
+            group,
+            facts=facts,
+            weights=described.get("sha256"),
+            signature=signature,
+            content=hashlib.sha256(content.encode()).hexdigest(),
+        )
+
+
+@lru_cache(4)
+def _signature(sensor: Sensor) -> str:
+    # Rounded, since a family's last bits differ between processors.
+    return digest(sensor.values.astype(float).round(6) + 0.0)[:16]
 
 
 def _contenders(experiment: Experiment, defaults: tuple[str, ...]) -> list[Contender]:
     by_label: dict[str, Contender] = {}
-    for each in map(contender, experiment.solvers or defaults):
-        each.solver.device = experiment.device
-        if type(by_label.setdefault(each.label, each).solver) is not type(each.solver):
+    for argument in experiment.solvers or defaults:
+        each = contender(argument, experiment.device)
+        if origin(by_label.setdefault(each.label, each).solver) is not origin(each.solver):
             raise InputError(f"Two different solvers are called {each.label}. Rename one of them.")
     return list(by_label.values())

@@ -19,8 +19,8 @@ COLUMNS = (
     *("protocol", "setup_seconds", "height", "width", "threads", "jobs", "device", "machine"),
     *("original", "reconstruction"),
 )
-UNLISTED = ("facts", "trace", "pixels", "key")
-"""Columns of the DataFrame that stay out of the CSV file: a dict, a list and two hashes."""
+UNLISTED = ("facts", "trace", "pixels", "signature", "key")
+"""Columns of the DataFrame that stay out of the CSV file: a dict, a list and three hashes."""
 
 
 def to_frame(rows: Iterable[Row]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from bcsbench.machine import describe_machine, versions
 from bcsbench.operators import SensingMatrix
 from bcsbench.runs.bench import PICTURES, Row, failure
 from bcsbench.runs.plan import Case, Plan
-from bcsbench.runs.store import Store
+from bcsbench.runs.store import Store, tokens
 from bcsbench.runs.workers import Workers
 
 _MOST_GLANCES = 10
@@ -22,7 +22,7 @@ _RECOUNT_SECONDS = 2.0
 
 
 def is_answered(plan: Plan, case: Case, store: Store) -> bool:
-    """Whether the store has all that the plan asks of a case. If it has its score, that becomes the current one."""
+    """Whether the store has all that the plan asks of a case."""
     row = None if case.group.refusal else store.finished(plan.labels(case), case.key)
     return bool(row and ("trace" in row or not plan.experiment.trace) and _has_pictures(row, plan, case))
 
@@ -37,11 +37,21 @@ def begin(plan: Plan, store: Store, command: str) -> list[tuple[int, Case]]:
         "solvers": [each.label for each in plan.contenders]
     }
     record = {"config": plan.experiment.options() | names, "origins": origins, "command": command}
-    record |= {"versions": versions(), "machine": describe_machine(), "matrices": _glances(plan) if plan.folder else []}
+    record |= {
+        "versions": versions(),
+        "machine": describe_machine(),
+        "matrices": _glances(plan, store) if plan.folder else [],
+    }
+    cases = (Case(group, 0, subject) for group in plan.groups for subject in group.subjects)
+    inputs, waiting = {name: content for case in cases for name, content in plan.inputs(case).items()}, []
     # In one step, so that a run that is killed here leaves the earlier results as they were.
     with store.exclusive():
-        store.begin_run(record)
-        return [(place, case) for place, case in enumerate(plan) if not is_answered(plan, case, store)]
+        store.begin_run(record, inputs)
+        for place, case in enumerate(plan):
+            store.reuse(plan.labels(case), case.key)
+            if not is_answered(plan, case, store):
+                waiting.append((place, case))
+    return waiting
 
 
 def execute(plan: Plan, cases: list[tuple[int, Case]], store: Store, workers: Workers) -> Iterator[Row]:
@@ -51,7 +61,8 @@ def execute(plan: Plan, cases: list[tuple[int, Case]], store: Store, workers: Wo
 
     def keep(place: int, case: Case, result: Row) -> Row:
         conditions = {"threads": plan.threads, "jobs": max(1, min(jobs, len(cases))), "machine": describe_machine()}
-        row = conditions | result | {"pixels": case.subject.digest[:16], "facts": case.group.facts}
+        row: Row = conditions | result | {"pixels": case.subject.digest[:16], "facts": case.group.facts}
+        row |= {"signature": case.group.signature, "inputs": tokens(plan.inputs(case))}
         if plan.folder:
             row |= {name: _save(row[name], plan.folder) for name in PICTURES if name in row}
         store.add(labels := plan.labels(case), case.key, row, place)
@@ -88,14 +99,16 @@ def _result(future: "Future[Row]") -> Row:
         raise InputError(f"The workers were lost ({error!r}). Finished cases are kept: repeat the command.") from error
 
 
-def _glances(plan: Plan) -> list[Row]:
+def _glances(plan: Plan, store: Store) -> list[Row]:
     """Quick diagnostics of the run's first few matrices, for its report."""
     groups = {(group.pairing.matrix_name, group.pairing.rate): group for group in plan.groups if not group.refusal}
-    rows = []
+    rows, known = [], {row["digest"]: row for run in store.runs() for row in run["matrices"]}
     for (name, rate), group in list(groups.items())[:_MOST_GLANCES]:
         with suppress(InputError):
             sensor = plan.sensor(group.pairing, plan.experiment.seeds[0], group.subjects[0].shape)
-            rows += [{"matrix": name, "rate": rate} | glance(sensor)] if isinstance(sensor, SensingMatrix) else []
+            if isinstance(sensor, SensingMatrix):
+                figures = known.get(sensor.digest) or glance(sensor)
+                rows.append(figures | {"matrix": name, "rate": rate, "digest": sensor.digest})
     return rows
 
 

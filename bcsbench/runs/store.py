@@ -1,12 +1,13 @@
 """The result store: an SQLite file in the run's folder, from which `results.csv` and the reports derive.
 
 A case's labels (dataset, solver, rate, …) name its slot; its key is a hash of the content behind them. Nothing that
-finished is ever dropped: when the content behind a slot changes, the earlier result stays, marked as superseded.
+finished is ever dropped: when an image, matrix or solver changes, its earlier results stay, marked as superseded.
 """
 
+import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import product
@@ -14,18 +15,18 @@ from pathlib import Path
 from typing import Any
 
 from bcsbench.errors import InputError
+from bcsbench.reports.names import FILES
 from bcsbench.runs.bench import Row
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.sqlite"
-_TABLES = ("results.csv", "superseded.csv", "summary.csv", "comparisons.csv", "tables.md", "tables.tex", "report.html")
-_PLOTS = ("timing", "pareto", "rate", "noise", "convergence", "gallery")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY, started TEXT, record TEXT);
 CREATE TABLE IF NOT EXISTS cases (
     slot TEXT, key TEXT, run INTEGER, last_asked INTEGER, status TEXT, result TEXT, PRIMARY KEY (slot, key)
 );
+CREATE TABLE IF NOT EXISTS inputs (name TEXT PRIMARY KEY, token TEXT);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -44,21 +45,25 @@ class Store:
         with self._connection:
             yield
 
-    def begin_run(self, record: dict[str, Any]) -> None:
-        """Record the configuration, versions and hardware of the cases to come."""
+    def begin_run(self, record: dict[str, Any], inputs: Mapping[str, str]) -> None:
+        """Record the settings and hardware of the cases to come, and the content that each input's name now has."""
+        self._connection.executemany(
+            "REPLACE INTO inputs VALUES (?, ?)", zip(map(ascii, inputs), tokens(inputs), strict=True)
+        )
         values = datetime.now(UTC).isoformat(timespec="seconds"), json.dumps(record, default=str)
         self.run = self._connection.execute("INSERT INTO runs VALUES (NULL, ?, ?)", values).lastrowid or 0
 
     def finished(self, labels: Row, key: str) -> Row | None:
-        """The stored result of a case that succeeded, which then becomes its slot's current result."""
-        place = json.dumps(labels), key
+        """The stored result of a case that succeeded."""
         query = "SELECT result FROM cases WHERE slot = ? AND key = ? AND status = 'ok'"
-        if not (found := self._connection.execute(query, place).fetchone()):
-            return None
-        self._connection.execute(
-            "UPDATE cases SET last_asked = max(last_asked, ?) WHERE slot = ? AND key = ?", (self.run, *place)
-        )
-        return labels | json.loads(found[0])  # type: ignore[no-any-return]
+        found = self._connection.execute(query, (json.dumps(labels), key)).fetchone()
+        result: Row | None = found and json.loads(found[0])
+        return result
+
+    def reuse(self, labels: Row, key: str) -> None:
+        """Make a stored case its slot's current result."""
+        query = "UPDATE cases SET last_asked = max(last_asked, ?) WHERE slot = ? AND key = ?"
+        self._connection.execute(query, (self.run, json.dumps(labels), key))
 
     def row(self, labels: Row, key: str) -> Row:
         """A case that is known to be stored, whatever its status."""
@@ -79,10 +84,10 @@ class Store:
     def rows(self, *, superseded: bool = False) -> Iterator[Row]:
         """The current results, or else the successful ones that they displaced.
 
-        A method's current results on a dataset are those that its latest run asked for, so that no mean mixes two
-        versions of the weights or of the folder. A skipped case displaces nothing.
+        A method's current results on a dataset are those that its latest run asked for, and whose inputs have
+        not changed since, so that no table mixes two versions of anything. A skipped case displaces nothing.
         """
-        wanted = "last_asked < latest AND status = 'ok'" if superseded else "last_asked = latest"
+        negation = "status = 'ok' AND NOT" if superseded else ""
         query = f"""
             SELECT slot, key, result FROM cases JOIN (
                 SELECT rowid AS id, max(last_asked) OVER (
@@ -90,7 +95,9 @@ class Store:
                 ) AS latest
                 FROM cases AS this
                 WHERE status != 'skipped' OR NOT EXISTS (SELECT 1 FROM cases WHERE slot = this.slot AND status = 'ok')
-            ) ON id = cases.rowid WHERE {wanted} ORDER BY id"""
+            ) ON id = cases.rowid WHERE {negation} (last_asked = latest AND NOT EXISTS (
+                SELECT 1 FROM json_each(result, '$.inputs') WHERE value NOT IN (SELECT token FROM inputs)
+            )) ORDER BY id"""
         for slot, key, result in self._connection.execute(query):
             yield json.loads(slot) | json.loads(result) | {"key": key}
 
@@ -99,10 +106,14 @@ class Store:
         return [{"run": run, "started": started, **json.loads(record)} for run, started, record in found]
 
 
-def check_free(folder: Path) -> None:
+def tokens(inputs: Mapping[str, str]) -> list[str]:
+    """What a result keeps of the inputs behind it."""
+    return [hashlib.sha256(ascii(pair).encode()).hexdigest()[:12] for pair in inputs.items()]
+
+
+def check_free(folder: Path, names: Iterable[str] = FILES) -> None:
     """Refuse a folder in which a run or its report would replace someone else's file."""
-    plots = [f"{kind}.{suffix}" for kind, suffix in product(_PLOTS, ("png", "svg", "pdf"))]
-    if taken := [name for name in (*_TABLES, *plots) if (folder / name).exists()]:
+    if taken := [name for name in names if (folder / name).exists()]:
         raise InputError(f"{folder} already holds a {taken[0]} from elsewhere. Choose another --out.")
 
 

@@ -30,7 +30,9 @@ class Start:
         self.network = build(solver.network, sampling, recipe.seed, recipe.architecture)
         record = Record(solver.name, rate, sampling.block, sampling.rows, matrix_name, recipe.seed)
         counts: dict[str, Any] = sizes(self.network)
-        self.record = replace(record, architecture=recipe.architecture, variant=MRI if self.masks else "", **counts)
+        self.record = replace(
+            record, architecture=recipe.architecture, variant=MRI if self.masks else self.network.variant, **counts
+        )
         self.inherited = _inherit(self.network, solver, Path(recipe.start)) if recipe.start else {}
 
     def use_mask(self, sampling: Sampling, shape: tuple[int, int], step: int | None = None) -> None:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from bcsbench.data.statistics import block_covariance, block_mean, klt
+from bcsbench.data.statistics import block_moments, klt
 from bcsbench.networks.layers import full_precision
 from bcsbench.networks.network import Network
 from bcsbench.networks.sampling import LinearDecoder, NestedSampling, Sampling, nested_pace
@@ -24,7 +24,7 @@ class Tilt(nn.Module):
     def __init__(self, rows: int, block: int) -> None:
         super().__init__()
         basis = klt(block)[: max(5 * rows, 256)]  # weaker rows than these would only collect the optimiser's noise
-        energies = ((basis @ (block_covariance(block) + block_mean() ** 2)) * basis).sum(axis=1)
+        energies = ((basis @ block_moments(block)) * basis).sum(axis=1)
         self.rows = rows
         for name, values in (
             ("basis", basis),

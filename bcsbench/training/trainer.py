@@ -140,6 +140,7 @@ class Trainer:
             "network": Path(self.recipe.network).name,
             "datasets": [Path(dataset).name for dataset in self.recipe.datasets],
             "matrix": self.recipe.matrix and self.start.record.fixed_matrix,
+            "more_masks": [mask.name for mask in self.start.masks[1:]],
             "start": self.recipe.start and Path(self.recipe.start).name,
         }
         return {

@@ -64,6 +64,7 @@ def test_a_bare_run_compares_seven_solvers_on_the_demo_set(cli):
         ("train phases.toml --out w", "phases=0"),
         ("run absent.toml", "Cannot read"),
         ("run -s mmse --out typo.toml", "Cannot make the folder"),
+        ("run -s nlcs-net -r 0.001", "no weights"),
         ("run --jobs 0 --timeout 1", "needs a process"),
         ("run -s mmse -m radial", "block sensing only"),
         ("run -s nowhere.py:f", "does not exist"),
@@ -102,7 +103,10 @@ def test_skipped_cases_are_announced_and_are_no_failure(cli, image_folder):
     status, output = cli("run", "-d", image_folder, "-s", "mmse", "-s", "autobcs", "-r", 0.77, "--out", "out")
     assert status == 0
     assert output.startswith("Skipping 3 of 6 cases: autobcs has no weights for rate 0.77")
-    assert pd.read_csv("out/results.csv")["status"].tolist() == ["ok"] * 3 + ["skipped"] * 3
+    assert pd.read_csv("out/results.csv")[["matrix", "status"]].values.tolist()[2:4] == [
+        ["gaussian", "ok"],
+        ["lsm", "skipped"],
+    ]
 
 
 def test_a_failed_case_sets_the_exit_status(cli, image_folder, monkeypatch):

@@ -66,7 +66,9 @@ def test_images_as_people_save_them(tmp_path, name):
 
 def test_a_one_bit_image(tmp_path):
     Image.fromarray(GREY > 99).save(tmp_path / "bits.png")
-    np.testing.assert_array_equal(read_image(tmp_path / "bits.png"), GREY > 99)
+    io.savemat(tmp_path / "bits.mat", {"BW": GREY > 99})
+    for picture in load_dataset(tmp_path).pictures:
+        np.testing.assert_array_equal(picture.read(), GREY > 99)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +76,7 @@ def test_a_one_bit_image(tmp_path):
     [
         (GREY.astype(np.int16), "int16 values", "white=255"),
         (GREY.astype(np.float32), "float32 values", "white=255"),
+        (GREY.astype(np.uint16), "uint16 values", "white=255"),
         (np.stack([GREY, 0 * GREY]), "2 pages", "page=1"),
     ],
 )

@@ -46,7 +46,7 @@ def test_sizes_stand_beside_the_papers(tmp_path):
 
 def test_a_table_marks_missing_weights_and_resumes(cli, small):
     status, output = cli("reproduce", "table2", "--jobs", 0, "--out", "out")
-    assert (status, "9 cases to solve: about" in output, "no weights" in output) == (0, True, True)
+    assert (status, "9 cases to solve: about" in output, "have no weights" in output) == (0, True, True)
     cells = pd.read_csv("out/table2.csv").set_index(["solver", "rate"])
     measured = bcsbench.run(datasets=small, solvers="reconnet")["psnr"].mean()
     figures = cells.loc["reconnet", 0.1][["psnr", "published_psnr", "psnr_difference"]].tolist()

@@ -97,6 +97,17 @@ def test_layouts_and_orders_are_found(cli, scene, layout, by_columns):
     np.testing.assert_allclose(np.load("x.npy"), bcsbench.reconstruct(scene[1], "mmse", MATRIX).image, atol=1e-9)
 
 
+def test_a_transposed_stack_of_patterns_is_found(scene):
+    np.save("stack.npy", PHI.reshape(64, 16, 16).mT)
+    found, right = (bcsbench.reconstruct(scene[1], "mmse", matrix).image for matrix in ("stack.npy", MATRIX))
+    np.testing.assert_allclose(found, right, atol=1e-9)
+
+
+def test_our_measurements_accept_the_name_of_their_own_mask(scene):
+    taken = bcsbench.sample(scene[0], "cartesian", 0.2, seed=3)
+    assert bcsbench.psnr(scene[0], bcsbench.reconstruct(taken, "tv", "cartesian").image.clip(0, 1)) > 20
+
+
 def test_a_stated_order_is_obeyed_with_a_warning(scene):
     result = bcsbench.reconstruct(scene[1], "mmse", "phi.npy[order=column]")
     assert "other order" in result.notes[0]
@@ -113,6 +124,7 @@ def test_a_stated_order_is_obeyed_with_a_warning(scene):
         ("reconstruct flat.npy -m phi.npy -s tv", "--shape"),
         ("reconstruct flat.npy -m phi.npy -s tv --shape 7x7", "does not fit"),
         ("reconstruct flat.npy -m phi.npy -s tv --shape big", "8x8"),
+        ("reconstruct batch.npy -m phi.npy -s tv", "--shape"),
         ("reconstruct nan.npy -m phi.npy -s tv", "non-finite"),
         ("reconstruct y.npy -s tv", "Give it with -m"),
         ("reconstruct y.npy -m empty.npy -s tv", "empty.npy"),
@@ -132,7 +144,13 @@ def test_a_stated_order_is_obeyed_with_a_warning(scene):
 )
 def test_bad_files_get_one_line_and_leave_the_output(cli, scene, arguments, cause):
     image, y = scene
-    for name, values in {"y": y, "short": y[..., :5], "flat": y.ravel(), "nan": y * np.nan}.items():
+    for name, values in {
+        "y": y,
+        "short": y[..., :5],
+        "flat": y.ravel(),
+        "batch": y.reshape(1, 48, 64),
+        "nan": y * np.nan,
+    }.items():
         np.save(f"{name}.npy", values)
     bcsbench.sample(image, MATRIX, out="own.npz")
     with np.load("own.npz") as own:

@@ -84,6 +84,24 @@ def test_means_spreads_and_ranks():
     assert (cells[1].text, cells[3].text[-1]) == ("30.50 ± 1.00", "*")
 
 
+def test_fewer_seeds_are_marked_and_paired_on_those_that_are_shared():
+    results = pd.concat([made_up({"a": 20}, seeds=3), made_up({"b": 20})])
+    assert [line[4].text[-1] == "*" for line in score_table(results).lines] == [False, True]
+    assert bcsbench.compare(results)["difference"].tolist() == [0]
+
+
+def test_no_file_of_the_users_is_replaced(folder, tmp_path):
+    for name in "tables.tex", "mine.png", "table4.tex":
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="from elsewhere"):
+        bcsbench.report(folder, out=tmp_path)
+    with pytest.raises(InputError, match="not a plot"):
+        bcsbench.plot("pareto", made_up({"a": 1}), tmp_path / "mine.png")
+    with pytest.raises(InputError, match="from elsewhere"):
+        bcsbench.reproduce("table4", tmp_path)
+    assert {file.read_text() for file in tmp_path.iterdir()} == {"mine"}
+
+
 def test_pairing_resolves_a_small_difference():
     (row,) = bcsbench.compare(made_up({"a": 20, "b": 20.05})).itertuples()
     assert (row.solver, row.other_solver, row.images) == ("a", "b", 6)
@@ -128,7 +146,8 @@ def test_a_solver_keeps_its_colour():
 
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
 def test_plot_formats(folder, tmp_path, suffix, start):
-    bcsbench.plot("gallery", folder, tmp_path / f"plot.{suffix}", image=IMAGES[1])
+    for kind in "gallery", "noise":
+        bcsbench.plot(kind, folder, tmp_path / f"plot.{suffix}", image=IMAGES[1])
     assert (tmp_path / f"plot.{suffix}").read_bytes().startswith(start)
 
 
@@ -151,7 +170,13 @@ def test_merging_keeps_protocols_and_namesakes_apart(image_folder, tmp_path):
         bcsbench.api.run_plan(bcsbench.api.Plan(bcsbench.api.load_experiment(**grid | settings), tmp_path / name))
         return tmp_path / name
 
-    folders = [run("a"), run("again"), run("more", seeds=1), run("cropped", protocol="autobcs"), run("redrawn", seed=1)]
+    folders = [
+        run("a"),
+        run("again"),
+        run("more", seeds=1),
+        run("cropped", protocol="autobcs"),
+        run("redrawn", seed=1, solvers="tv"),
+    ]
     bcsbench.report(*folders, out=tmp_path / "all", formats=[])
     assert pd.read_csv(tmp_path / "all/summary.csv")[["protocol", "matrix", "solved"]].values.tolist() == [
         ["default", "phi.npy", 6],

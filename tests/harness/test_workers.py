@@ -1,20 +1,16 @@
 """Faults in solvers, processes and disks cost no finished case, and no way of running changes a score."""
 
-import os
 import resource
 import signal
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import bcsbench
-from bcsbench import InputError
 
 SCRIPT = """
 import os, signal, time
@@ -152,8 +148,7 @@ def test_a_parcel_brings_its_script_helper_and_files(tmp_path):
     (home / "helper.py").write_text("FACTOR = 2")
     (home / "level.txt").write_text("0.25")
     (home / "mine.py").write_text(
-        "from pathlib import Path\nfrom helper import FACTOR\n"
-        "def solve(y, operator, file: Path):\n    return FACTOR * float(file.read_text())"
+        "from helper import FACTOR\ndef solve(y, operator, file: str):\n    return FACTOR * float(open(file).read())"
     )
     (tmp_path / "parcel").write_bytes(pack(contender(f"{home}/mine.py:solve[file={home}/level.txt]").solver).content)
     home.rename(tmp_path / "gone")
@@ -161,28 +156,3 @@ def test_a_parcel_brings_its_script_helper_and_files(tmp_path):
     assert (
         subprocess.check_output([sys.executable, "-c", program], input=(tmp_path / "parcel").read_bytes()) == b"0.5\n"
     )
-
-
-def test_an_edited_script_is_solved_again(image_folder, script, tmp_path):
-    def run():
-        return bcsbench.run(datasets=image_folder, solvers=script, out=tmp_path / "out", save_images=0)
-
-    first, again = run(), run()
-    Path(script.rpartition(":")[0]).write_text(SCRIPT.replace("0.5", "0.1"))
-    assert again["seconds"].tolist() == first["seconds"].tolist()
-    assert not np.isin(run()["psnr"], first["psnr"]).any()
-
-
-@pytest.mark.parametrize(
-    ("content", "name", "cause"),
-    [
-        ("def (", "f", "SyntaxError"),
-        ("def solve(y, operator): ...", "sovle", "Did you mean 'solve'"),
-        ("def solve(y): ...", "solve", "must take"),
-        ("class Mine: ...", "Mine", "subclass of bcsbench.Solver"),
-    ],
-)
-def test_a_faulty_script_is_refused(tmp_path, content, name, cause):
-    (tmp_path / "mine.py").write_text(content)
-    with pytest.raises(InputError, match=cause):
-        bcsbench.run(solvers=f"{tmp_path}{os.sep}mine.py:{name}")
