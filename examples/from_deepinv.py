@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from deepinv import optim
 
 import bcsbench
@@ -14,6 +15,9 @@ class ProximalTv(bcsbench.DeepinvSolver):
     iterations: int = bcsbench.parameter(100, "gradient steps", ge=1)
 
     def reconstructor(self):
-        settings = {"stepsize": 1.0, "lambda": 0.01, "a": 3}
+        weights = np.geomspace(0.5, 0.002, self.iterations).tolist()
+        settings = {"stepsize": 1.0, "lambda": weights, "a": 3}
         prior = optim.TVPrior(n_it_max=10)
-        return optim.optim_builder("FISTA", self.iterations, settings, optim.L2(), prior)
+        return optim.optim_builder(
+            "FISTA", max_iter=self.iterations, params_algo=settings, data_fidelity=optim.L2(), prior=prior
+        )

@@ -1,12 +1,16 @@
 """A table of numbers as MATLAB, NumPy, pandas, R or a spreadsheet writes it."""
 
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
 
 from bcsbench.arrays import Array
 from bcsbench.errors import InputError
+
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
+"""A spreadsheet's error, such as #DIV/0!, is no comment."""
 
 
 def read_numbers(path: Path) -> Array:
@@ -15,7 +19,7 @@ def read_numbers(path: Path) -> Array:
         text = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError):
         raise InputError(f"Cannot read {path} as text. Save it as UTF-8.") from None
-    lines = [line.partition("#")[0].replace("−", "-").strip(" ") for line in text.splitlines()]
+    lines = [_COMMENT.sub("", line).replace("−", "-").strip(" ") for line in text.splitlines()]
     last = next((line for line in reversed(lines) if any(map(str.isdigit, line))), "")
     separator = next((mark for mark in "\t;|," if mark in last), " ")
     split = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -30,6 +34,10 @@ def read_numbers(path: Path) -> Array:
     columns = [column for column in range(labelled, width) if any(cells[column] for _, cells in rows)]
     if not any(_number(cells[columns[0]]) is not None for _, cells in rows):
         del columns[0]
+    if any(
+        "," in cell and _number(cell) is not None for _, cells in rows for cell in cells
+    ):  # so none groups thousands
+        rows = [(number, [cell.replace(",", ".") for cell in cells]) for number, cells in rows]
     values = [[_number(cells[column]) for column in columns] for _, cells in rows]
     for (number, cells), row in zip(rows, values, strict=True):
         if None in row:

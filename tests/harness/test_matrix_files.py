@@ -92,6 +92,7 @@ class Trap:
         ("later.npz", lambda path: np.savez(path, phi=MATRIX, format_version=2), "newer release"),
         ("pickle.pth", lambda path: torch.save(Trap(), path), "Cannot read"),
         ("gap.csv", lambda path: path.write_text("1,2,3,4\n5,,7,8"), "Line 2"),
+        ("error.csv", lambda path: path.write_text("#DIV/0!,2,3,4\n5,6,7,8"), "Line 1"),
         ("missing.npy", lambda path: None, "does not exist"),
     ],
 )
