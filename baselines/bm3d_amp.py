@@ -24,7 +24,8 @@ from bcsbench.operators import BlockOperator
 from bcsbench.parameters import parameter
 
 from .bm3d_denoiser import Bm3d
-from .problem import PEAK, ClassicalSolver
+from .problem import ClassicalSolver
+from .sensing import PEAK
 
 _LARGEST_ONSAGER = 0.9
 _LARGEST_LOOP_GAIN = 1.2

@@ -22,7 +22,8 @@ from bcsbench.threads import parallel_map
 
 from .kernels.hypotheses import Correlator, correlator, predict
 from .kernels.similarity import SIDE, ssim_sum
-from .problem import ClassicalSolver, whitened_sensing
+from .problem import ClassicalSolver
+from .sensing import whitened_sensing
 from .spl import SCHEDULES, spl_pass, wavelet_spl
 from .wavelets import WaveletShrinkage
 

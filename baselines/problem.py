@@ -1,112 +1,19 @@
-"""What the iterative solvers share: whitened measurements on the authors' scale, and the steps that use them."""
+"""The base of the iterative classical solvers."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
-from math import isqrt
 from typing import Any
 
 import numpy as np
 
 from bcsbench import threads
 from bcsbench.arrays import Array
-from bcsbench.data.statistics import mmse_decoder
 from bcsbench.errors import InputError
-from bcsbench.kernels.products import Multiplier
-from bcsbench.operators import BlockOperator, FourierOperator, SensingMatrix, from_blocks, to_blocks
+from bcsbench.operators import FourierOperator
 from bcsbench.plugins import IterativeSolver, last
 
-PEAK = 255
-"""The authors' constants assume pixels in 0..255."""
-
-_STRIP_PIXELS, _LEAST_WORK = 1 << 16, 6_000_000
-
-
-def strips(shape: tuple[int, ...], block: int, measurements: int) -> list[tuple[slice, slice]]:
-    """An image's rows and block rows, in parts that fit the cache and are worth waking a thread for."""
-    rows, pixels = shape[0] // block, shape[0] * shape[1]
-    parts = min(rows, max(min(threads.count(), pixels * measurements // _LEAST_WORK), pixels // _STRIP_PIXELS, 1))
-    edges = [rows * part // parts for part in range(parts + 1)]
-    return [(slice(top * block, end * block), slice(top, end)) for top, end in pairwise(edges)]
-
-
-class Sensing:
-    """Block sensing by orthonormal rows, in float32, with noise of this covariance on the scale of `PEAK`."""
-
-    def __init__(self, matrix: Array, noise_covariance: Array) -> None:
-        self.matrix, self.block = matrix, isqrt(matrix.shape[1])
-        self.noise = float(np.sqrt(noise_covariance.diagonal().mean()))
-        gain, offset = mmse_decoder(matrix, noise_covariance / PEAK**2)
-        self._measure, self._spread, self._decode = Multiplier(matrix), Multiplier(matrix.T), Multiplier(gain)
-        self._offset = (offset * PEAK).astype(np.float32)
-        if self.noise:
-            variances, axes = np.linalg.eigh(noise_covariance)
-            self._variances = variances.clip(min=0).astype(np.float32)
-            self._to_axes, self._from_axes = Multiplier(axes.T), Multiplier(axes)
-
-    def forward(self, image: Array) -> Array:
-        return self._measure(to_blocks(image, self.block))
-
-    def adjoint(self, measurements: Array) -> Array:
-        return from_blocks(self._spread(measurements))
-
-    def linear_estimate(self, measurements: Array, *, centred: bool = False) -> Array:
-        """The MMSE estimate of a natural image, or with `centred` of a difference between two."""
-        return from_blocks(self._decode(measurements) + (0 if centred else self._offset))
-
-    def project(self, image: Array, measurements: Array, spread: float | None = None) -> Array:
-        """The nearest image that has these measurements.
-
-        Given the `spread` of the image's own errors, it yields to noisy measurements only as far as they deserve.
-        """
-        projected = np.empty(image.shape, np.float32)
-
-        def project_strip(strip: tuple[slice, slice]) -> None:
-            pixels, blocks = strip
-            residual = measurements[blocks] - self.forward(image[pixels])
-            if spread and self.noise:
-                residual = self._from_axes(self._to_axes(residual) * (spread**2 / (spread**2 + self._variances)))
-            np.add(image[pixels], self.adjoint(residual), out=projected[pixels])
-
-        threads.parallel_map(project_strip, strips(image.shape, self.block, len(self.matrix)))
-        return projected
-
-    def count(self, measurements: Array) -> float:
-        """How many independent numbers the measurements are."""
-        return measurements.size
-
-
-class FourierSensing:
-    """The same steps for MRI. The measurements take the form Φ⁺y, an image, so that Φ is an orthogonal projection."""
-
-    def __init__(self, operator: FourierOperator) -> None:
-        self.forward, self.rate, self.noise = operator.measured_part, operator.rate, operator.noise * PEAK
-
-    def adjoint(self, measurements: Array) -> Array:
-        return measurements.copy()
-
-    linear_estimate = adjoint
-
-    def project(self, image: Array, measurements: Array, spread: float | None = None) -> Array:
-        trust = spread**2 / (spread**2 + self.noise**2) if spread else 1.0
-        projected: Array = image + trust * (measurements - self.forward(image))
-        return projected
-
-    def count(self, measurements: Array) -> float:
-        return measurements.size * self.rate
-
-
-@lru_cache(maxsize=4)
-def _sensing(matrix: SensingMatrix, noise: float, rows: int) -> Sensing:
-    white = BlockOperator(matrix, (1, 1), noise=noise).whitened
-    return Sensing(white.matrix.values[:rows], white.noise_covariance[:rows, :rows] * PEAK**2)
-
-
-def whitened_sensing(operator: BlockOperator, rows: int | None = None) -> Sensing:
-    """The whitened form of an operator's leading rows. Images of different sizes share it."""
-    return _sensing(operator.matrix, operator.noise, rows or operator.rows)
+from .sensing import PEAK, FourierSensing, whitened_sensing
 
 
 @dataclass

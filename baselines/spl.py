@@ -17,7 +17,8 @@ from bcsbench.operators import BlockOperator
 from bcsbench.parameters import parameter
 
 from .kernels.local import rms_difference, wiener
-from .problem import ClassicalSolver, Sensing
+from .problem import ClassicalSolver
+from .sensing import Sensing
 from .wavelets import WaveletShrinkage, median_sigma
 
 Shrink = Callable[[Array], Array]

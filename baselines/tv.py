@@ -15,7 +15,8 @@ from bcsbench.operators import BlockOperator, FourierOperator
 from bcsbench.parameters import parameter
 
 from .kernels.variation import add_adjoint, ascend, relax
-from .problem import PEAK, ClassicalSolver
+from .problem import ClassicalSolver
+from .sensing import PEAK
 
 _RELAXATION = 1.85
 

@@ -17,7 +17,8 @@ from bcsbench.arrays import Array
 from bcsbench.errors import InputError
 from bcsbench.parameters import parameter
 
-from .problem import PEAK, ClassicalSolver
+from .problem import ClassicalSolver
+from .sensing import PEAK
 
 _BORDER = 8
 

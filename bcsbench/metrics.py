@@ -3,7 +3,7 @@
 from typing import Literal, get_args
 
 import numpy as np
-from skimage.metrics import mean_squared_error, structural_similarity
+from skimage import metrics
 
 from bcsbench.arrays import Array
 from bcsbench.errors import InputError, unknown
@@ -17,7 +17,7 @@ EXACT_PSNR = 100.0
 
 def psnr(original: Array, estimate: Array) -> float:
     _check(original, estimate)
-    error = max(float(mean_squared_error(original, estimate)), 10 ** (-EXACT_PSNR / 10))
+    error = max(float(np.mean(np.square(original - estimate), dtype=np.float64)), 10 ** (-EXACT_PSNR / 10))
     return float(-10 * np.log10(error)) + 0.0
 
 
@@ -40,7 +40,7 @@ def ssim(original: Array, estimate: Array, window: SsimWindow = "gaussian") -> f
         pair = [image[top : top + step + overlap].astype(np.float64) for image in (original, estimate)]
         heights.append(len(pair[0]) - overlap)
         scores.append(
-            structural_similarity(
+            metrics.structural_similarity(
                 *pair, data_range=1.0, gaussian_weights=gaussian, sigma=1.5, use_sample_covariance=not gaussian
             )
         )

@@ -1,14 +1,23 @@
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pooch
 import pytest
 
+from bcsbench import threads
 from bcsbench.cli import main
 from bcsbench.data.datasets import load_dataset
 from bcsbench.data.images import encode_png
 from bcsbench.protocols import PROTOCOLS
+
+
+@pytest.fixture(autouse=True)
+def one_thread_a_worker():
+    """Where tests run side by side, a library's idle threads would spin against the other tests."""
+    with threads.limit(1) if "PYTEST_XDIST_WORKER" in os.environ else nullcontext():
+        yield
 
 
 def _folder(variable):

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -32,6 +33,16 @@ def test_a_network_trains_and_runs_in_a_worker(cli, image_folder):
 
 def test_a_deepinv_reconstructor(image_folder):
     pytest.importorskip("deepinv")
-    solvers = [f"{EXAMPLES}/from_deepinv.py:ProximalTv", "tv"]
-    theirs, ours = bcsbench.summarise(bcsbench.run(datasets=image_folder, solvers=solvers, rates=0.25))["psnr"]
-    assert theirs == pytest.approx(ours, abs=1)
+
+    class PseudoInverse(bcsbench.DeepinvSolver):
+        def reconstructor(self):
+            return lambda y, physics: physics.A_dagger(y)
+
+    solvers = [
+        f"{EXAMPLES}/from_deepinv.py:ProximalTv",
+        PseudoInverse(),
+        lambda y, op: op.project(np.zeros(op.shape), y),
+    ]
+    results = bcsbench.run(datasets=image_folder, solvers=solvers, matrices="bernoulli", rates=0.25)
+    tv, theirs, ours = bcsbench.summarise(results)["psnr"]
+    assert (tv > 24, theirs) == (True, pytest.approx(ours, abs=0.01))

@@ -17,7 +17,7 @@ from bcsbench.registry import SOLVERS
 from bcsbench.training.recipe import load_recipe
 from bcsbench.training.trainer import Trainer
 from bcsbench_learned.autobcs import AutoBcs, AutoBcsNetwork
-from bcsbench_learned.ista_net import Phase
+from bcsbench_learned.ista_network import Phase
 from bcsbench_learned.patch_attention import NonLocal
 
 CPU = torch.device("cpu")
