@@ -40,11 +40,17 @@ class Bernoulli(MatrixFamily):
 
 @dataclass
 class Circulant(MatrixFamily):
-    """Randomly chosen cyclic shifts of one Gaussian row: a subsampled random convolution."""
+    """Randomly chosen cyclic shifts of one row of random phases: a subsampled random convolution (Romberg, 2009)."""
+
+    orthonormal: bool = parameter(True, "false shifts a Gaussian row, which barely sees some frequencies")
 
     def make(self, rows: int, block: int, seed: int) -> Array:
         generator = np.random.RandomState(seed)
-        shifts: Array = linalg.circulant(generator.standard_normal(block**2)).T
+        row = generator.standard_normal(block**2)
+        if self.orthonormal:
+            spectrum = np.fft.rfft(row)
+            row = np.fft.irfft(spectrum / np.abs(spectrum), len(row))
+        shifts: Array = linalg.circulant(row).T
         return shifts[generator.permutation(block**2)[:rows]]
 
 

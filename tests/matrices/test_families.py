@@ -63,6 +63,11 @@ def test_circulant_rows_are_shifts_of_one_another():
     assert all(any(np.array_equal(row, np.roll(first, shift)) for shift in range(1, 64)) for row in others)
 
 
+def test_circulant_rows_are_orthonormal():
+    matrix = make("circulant", block=33)
+    np.testing.assert_allclose(matrix @ matrix.T, np.eye(len(matrix)), atol=1e-12)
+
+
 def test_hadamard_is_orthogonal_and_in_sequency_order():
     matrix = make("hadamard", 1, 8)
     np.testing.assert_array_equal(matrix @ matrix.T, 64 * np.eye(64))
