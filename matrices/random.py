@@ -5,6 +5,8 @@ They use `RandomState`, whose streams NumPy has frozen, since a seed must name o
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
+from math import gcd
 from typing import ClassVar
 
 import numpy as np
@@ -40,7 +42,7 @@ class Bernoulli(MatrixFamily):
 
 @dataclass
 class Circulant(MatrixFamily):
-    """Randomly chosen cyclic shifts of one row of random phases: a subsampled random convolution (Romberg, 2009)."""
+    """Cyclic shifts of one row of random phases: a subsampled random convolution (Romberg, 2009)."""
 
     orthonormal: bool = parameter(True, "false shifts a Gaussian row, which barely sees some frequencies")
 
@@ -51,7 +53,9 @@ class Circulant(MatrixFamily):
             spectrum = np.fft.rfft(row)
             row = np.fft.irfft(spectrum / np.abs(spectrum), len(row))
         shifts: Array = linalg.circulant(row).T
-        return shifts[generator.permutation(block**2)[:rows]]
+        # Golden-ratio steps spread any number of shifts evenly. Random ones cluster, which wastes measurements.
+        step = next(step for step in count(round(0.618 * block**2)) if gcd(step, block) == 1)
+        return shifts[np.arange(rows) * step % block**2]
 
 
 def independent_rows(draw: Callable[[int], Array], rows: int) -> Array:
