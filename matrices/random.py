@@ -5,8 +5,6 @@ They use `RandomState`, whose streams NumPy has frozen, since a seed must name o
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
-from math import gcd
 from typing import ClassVar
 
 import numpy as np
@@ -42,7 +40,7 @@ class Bernoulli(MatrixFamily):
 
 @dataclass
 class Circulant(MatrixFamily):
-    """Cyclic shifts of one row of random phases: a subsampled random convolution (Romberg, 2009)."""
+    """Randomly chosen cyclic shifts of one row of random phases: a subsampled random convolution (Romberg, 2009)."""
 
     orthonormal: bool = parameter(True, "false shifts a Gaussian row, which barely sees some frequencies")
 
@@ -53,9 +51,7 @@ class Circulant(MatrixFamily):
             spectrum = np.fft.rfft(row)
             row = np.fft.irfft(spectrum / np.abs(spectrum), len(row))
         shifts: Array = linalg.circulant(row).T
-        # Golden-ratio steps spread any number of shifts evenly. Random ones cluster, which wastes measurements.
-        step = next(step for step in count(round(0.618 * block**2)) if gcd(step, block) == 1)
-        return shifts[np.arange(rows) * step % block**2]
+        return shifts[generator.permutation(block**2)[:rows]]
 
 
 def independent_rows(draw: Callable[[int], Array], rows: int) -> Array:
