@@ -172,10 +172,16 @@ def _panels(
 
 def _methods(part: pd.DataFrame, *, timed: bool = True) -> list[tuple[str, pd.DataFrame]]:
     """Each method's cases under its label."""
-    blocks, timings = part["block"].nunique() > 1, timed and shared_timing(part) is None
+    blocks, timings = (
+        part.groupby(["solver", "matrix"])["block"].nunique().max() > 1,
+        timed and shared_timing(part) is None,
+    )
     methods = []
     for (solver, matrix, block, *timing), cases in part.groupby(METHOD if timed else METHOD[:3], sort=False):
-        words = [shortened(f"{solver} · {matrix}"), f"block {block}" if blocks and block else ""]
+        words = [
+            shortened(solver if matrix == solver else f"{solver} · {matrix}"),
+            f"block {block}" if blocks and block else "",
+        ]
         label = " · ".join(filter(None, words)) + (f"\n({shortened(timing[0], 70)})" if timings else "")
         methods.append((f"{label} (fewer images)" if _is_partial(cases, part) else label, cases))
     return methods[:_MOST_METHODS]

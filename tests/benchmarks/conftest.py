@@ -82,3 +82,23 @@ def beside():
         return min(times), result
 
     return run
+
+
+# A child inherits its parent's peak memory, so a small process of its own starts the command and reports on it.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "bcsbench", *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1024**2 if sys.platform == "darwin" else 1024))
+"""
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Run a command to its end; returns its seconds and its largest process's peak megabytes."""
+
+    def run(*arguments):
+        start = time.perf_counter()
+        megabytes = subprocess.check_output([sys.executable, "-c", LAUNCHER, *map(str, arguments)], cwd=tmp_path)
+        return time.perf_counter() - start, float(megabytes)
+
+    return run

@@ -1,6 +1,5 @@
 """The commands as users run them: whole runs, parallel jobs, the harness's own cost, and runs that are killed."""
 
-import os
 import subprocess
 import sys
 import time
@@ -12,22 +11,6 @@ import pytest
 
 import bcsbench
 from bcsbench.data.images import encode_png
-
-
-@pytest.fixture
-def command(tmp_path):
-    """Run a command to its end; returns its seconds and its largest process's peak megabytes."""
-
-    def run(*arguments):
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "bcsbench", *map(str, arguments)], cwd=tmp_path, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return time.perf_counter() - start, usage.ru_maxrss / (1024**2 if sys.platform == "darwin" else 1024)
-
-    return run
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,5 @@
 """How time and memory grow with the image, and how time falls with threads."""
 
-import os
-import subprocess
-import sys
 from importlib.util import find_spec
 
 import numpy as np
@@ -21,15 +18,6 @@ NETWORKS = ["autobcs", "nlcs-net", "csnet", "reconnet", "dr2-net", "sda", "ista-
 def enlarged(image, side):
     """More of the same content, so that a solver's stop rule has the same work to judge."""
     return np.pad(image, [(0, side - length) for length in image.shape], mode="symmetric")
-
-
-def peak_memory(image, solver, folder):
-    """The peak resident megabytes of a whole `bcsbench run`, and its row."""
-    (folder / "large.png").write_bytes(encode_png(image))
-    command = [sys.executable, "-m", "bcsbench", "run", "-d", "large.png", "-s", solver, "--out", "out"]
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    kilobytes = os.wait4(process.pid, 0)[2].ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-    return kilobytes / 1024, pd.read_csv(folder / "out/results.csv").iloc[0]
 
 
 @pytest.mark.parametrize("solver", [*SOLVERS, *NETWORKS])
@@ -58,9 +46,9 @@ def test_two_threads(timed, beside, case, note, photographs, solver, side, rate)
 
 
 @pytest.mark.parametrize(("solver", "side"), [*((solver, 1024) for solver in SOLVERS), ("autobcs", 4096)])
-def test_peak_memory(timed, note, photographs, tmp_path, solver, side):
-    _, (megabytes, row) = timed(
-        lambda: peak_memory(enlarged(photographs["astronaut"], side), solver, tmp_path), rounds=1
-    )
+def test_peak_memory(timed, command, note, photographs, tmp_path, solver, side):
+    (tmp_path / "large.png").write_bytes(encode_png(enlarged(photographs["astronaut"], side)))
+    _, (_, megabytes) = timed(lambda: command("run", "-d", "large.png", "-s", solver, "--out", "out"), rounds=1)
+    row = pd.read_csv(tmp_path / "out/results.csv").iloc[0]
     note(f"{solver} at {side}²: {megabytes:.0f} MB at the peak, {row.seconds:.2f} s to solve")
     assert row.status == "ok"
