@@ -6,11 +6,11 @@ of that matrix. The other trained on a mix of matrices, and runs for everything 
 
 from dataclasses import dataclass
 from math import isqrt
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from bcsbench.arrays import Array
@@ -24,7 +24,8 @@ from bcsbench.operators import BlockOperator, NamedMatrix, SensingMatrix, measur
 from bcsbench.plugins import MatrixFamily
 
 from .anycs_draws import draw_matrix, draw_noise, draw_rows
-from .anycs_network import Sensing, Stages
+from .anycs_network import Sensing, Stage, Stages, TwoLevelStage
+from .anycs_symmetry import SYMMETRIES, symmetrise, tie
 from .shipped import WEIGHTS, ShippedNetwork
 
 _VALIDATION_RATES = (0.1, 0.04, 0.25)
@@ -50,7 +51,8 @@ class Bound(Network):
 class AnyCsNetwork(Network):
     """With `mixed` it trains on random matrices of many kinds, and its own serves for validation alone.
 
-    `noisy` is the share of training steps whose measurements are noisy.
+    `noisy` is the share of training steps whose measurements are noisy. Where `channels` is a multiple of 16, training
+    ties the filters by symmetry, and `asymmetry` is the share of the learning rate at which they may depart from it.
     """
 
     any_matrix = True
@@ -58,14 +60,30 @@ class AnyCsNetwork(Network):
     def __init__(
         self,
         sampling: Sampling,
-        stages: PositiveInt = 6,
+        stages: PositiveInt = 8,
         channels: PositiveInt = 48,
         mixed: bool = False,
         noisy: float = 0.1,
+        asymmetry: NonNegativeFloat = 0.0,
+        two_level: bool = False,
     ) -> None:
         super().__init__(sampling)
-        self.mixed, self.noisy = mixed, noisy
-        self.stages, self.variant = Stages(stages, channels), "any matrix" if mixed else ""
+        self.mixed, self.noisy, self.asymmetry = mixed, noisy, asymmetry
+        self.stages = Stages(stages, channels, TwoLevelStage if two_level else Stage)
+        self.variant = "any matrix" if mixed else ""
+        self.symmetric = [] if two_level or channels % SYMMETRIES else [*self.stages.symmetric_layers()]
+        for layer in self.symmetric:
+            symmetrise(*layer)
+
+    def reparametrise(self) -> None:
+        for layer in self.symmetric:
+            tie(*layer, self.asymmetry)
+
+    def inheritable(self, source: Network) -> dict[str, Tensor]:
+        """The two kinds of stage name their layers alike, but only the matrix passes between them."""
+        assert isinstance(source, AnyCsNetwork)
+        alike = type(source.stages.stages[0]) is type(self.stages.stages[0])
+        return source.state_dict() if alike else source.sampling.state_dict(prefix="sampling.")
 
     def trials(self) -> list[Network]:
         matrix, block = self.sampling.sensing_matrix().values, self.sampling.block
@@ -98,7 +116,13 @@ class AnyCs(ShippedNetwork):
     name = "anycs"
     network = AnyCsNetwork
     sampling = NestedSampling
-    recipe: ClassVar = {"batch": 12, "learning_rate": 1.2e-3, "matrix_learning": 4.0}
+    recipe: ClassVar = {"batch": 8, "learning_rate": 2.5e-3, "matrix_learning": 2.0}
+
+    @classmethod
+    def stored_architecture(cls, record: Record, tensors: dict[str, Tensor]) -> dict[str, Any]:
+        # Release 0.1 did not record its defaults.
+        is_two_level = "stages.stages.0.down.weight" in tensors
+        return ({"two_level": True, "stages": 6, "channels": 48} if is_two_level else {}) | record.architecture
 
     @classmethod
     def records(cls) -> list[Record]:

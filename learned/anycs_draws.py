@@ -11,7 +11,15 @@ from bcsbench.networks.layers import full_precision
 from bcsbench.networks.sampling import nested_pace
 from bcsbench.operators.walsh import walsh_patterns
 
-_KINDS = {"gaussian": 0.6, "lifted": 0.04, "tilted": 0.17, "walsh": 0.07, "graded": 0.06, "subset": 0.06}
+_KINDS = {
+    "gaussian": 0.46,
+    "shifted": 0.14,
+    "lifted": 0.04,
+    "tilted": 0.17,
+    "walsh": 0.07,
+    "graded": 0.06,
+    "subset": 0.06,
+}
 
 
 def _uniform(low: float = 0.0, high: float = 1.0) -> float:
@@ -20,7 +28,7 @@ def _uniform(low: float = 0.0, high: float = 1.0) -> float:
 
 def draw_rows(pixels: int, most: int) -> int:
     """Mostly near rate 0.1, and anywhere from 0.008 to 0.7 one time in four."""
-    rate = exp(_uniform(log(0.008), log(0.7))) if _uniform() < 0.25 else 0.11 * exp(0.55 * float(torch.randn(())))
+    rate = exp(_uniform(log(0.008), log(0.7))) if _uniform() < 0.25 else 0.12 * exp(0.65 * float(torch.randn(())))
     return min(max(round(rate * pixels), 1), most)
 
 
@@ -40,6 +48,9 @@ def draw_matrix(block: int) -> Tensor:
     entries = torch.randn(rows, pixels)
     with full_precision(entries):
         match list(_KINDS)[torch.tensor(list(_KINDS.values())).multinomial(1)]:
+            case "shifted":  # a subsampled random convolution
+                row: Tensor = torch.fft.irfft(torch.fft.rfft(entries[0]).sgn(), pixels)
+                return row[(torch.arange(pixels) - torch.randperm(pixels)[:rows, None]) % pixels]
             case "lifted":  # like a 0/1 matrix, it measures the mean
                 return entries + 1
             case "tilted":  # from the KLT itself to a learned matrix

@@ -1,9 +1,10 @@
 """AnyCS's network: stages that refine an image and project it onto the measurements, for a matrix given at run time.
 
-Each stage is a two-level convolutional network whose features are carried on to the next stage. No layer depends on
+Each stage is a small convolutional network whose features are carried on to the next stage. No layer depends on
 the matrix's size: the matrix enters through the projections, and through a description of what it leaves unmeasured.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from math import isqrt
 from typing import NamedTuple, Self
@@ -16,6 +17,8 @@ from torch.nn import functional
 from bcsbench.data.statistics import block_covariance, block_mean, klt
 from bcsbench.networks.layers import convolution, full_precision
 from bcsbench.operators import from_blocks, to_blocks
+
+from .anycs_symmetry import Channels
 
 _BANDS, _PROBES_PER_BAND, _CONDITIONS = 8, 8, 32
 
@@ -60,43 +63,49 @@ def _statistics(block: int) -> tuple[Tensor, Tensor]:
     return torch.tensor(block_covariance(block)).float(), torch.tensor(klt(block)[ranks.astype(int)]).float()
 
 
+class _Silu(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        # In place, it would cost training a copy.
+        return functional.silu(features, inplace=not features.requires_grad)
+
+
 class ConditionedBlock(nn.Module):
-    """x + conv(LeakyReLU(conv(x) + b)), where the biases b follow from the matrix and the noise.
+    """x + conv(activation(conv(x) + b)), where the biases b follow from the matrix and the noise."""
 
-    Features are small, so biases that move at the weights' pace soon switch whole layers off. These move at a tenth of
-    it, the other layers have none, and the leak lets a unit come back.
-    """
-
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, activation: nn.Module, pace: float) -> None:
         super().__init__()
+        self.activation, self.pace = activation, pace
         self.first = convolution(channels, channels, bias=False)
         self.second = convolution(channels, channels, bias=False, scale=0.3)
         self.biases = _small_linear(_CONDITIONS, channels)
 
     def forward(self, features: Tensor, conditions: Tensor) -> Tensor:
         with full_precision(conditions):
-            biases = 0.1 * self.biases(conditions)
-        hidden = functional.leaky_relu_(functional.conv2d(features, self.first.weight, biases, padding=1), 0.1)
+            biases = self.pace * self.biases(conditions)
+        hidden = self.activation(functional.conv2d(features, self.first.weight, biases, padding=1))
         return self.second.forward(hidden).add_(features)
 
 
 class Stage(nn.Module):
-    """Works at a half and a quarter of the image's resolution, on 2×2 cells of pixels."""
+    """Works at half the image's resolution, on 2×2 cells of pixels."""
+
+    gain = 8.0
+    """Brings the inputs to the scale at which the activation bends."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.head, self.tail = convolution(2 * 4, channels, bias=False), convolution(channels, 4, scale=0.03)
-        self.before, self.after = ConditionedBlock(channels), ConditionedBlock(channels)
-        self.down = nn.Conv2d(channels, 2 * channels, 2, stride=2, bias=False)
-        self.below = ConditionedBlock(2 * channels)
-        self.up = convolution(2 * channels, 4 * channels, 1, bias=False, scale=0.3)
+        self.head = convolution(2 * 4, channels, bias=False)
+        self.tail = convolution(channels, 4, bias=False, scale=0.03 / self.gain)
+        self.before, self.after = self.block(channels), self.block(channels)
         self.projection = _small_linear(_CONDITIONS, 2)
 
-    def forward(self, cells: Tensor, fine: Tensor, coarse: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        fine = self.before(self.head(cells).add_(fine), conditions)
-        coarse = self.below(self.down(fine).add_(coarse), conditions)
-        fine = self.after(_enlarged(self.up(coarse)).add_(fine), conditions)
-        return self.tail(fine), fine, coarse
+    def block(self, channels: int) -> ConditionedBlock:
+        # Biases that move at the weights' pace soon switch whole layers off.
+        return ConditionedBlock(channels, _Silu(), 0.02 * self.gain)
+
+    def forward(self, cells: Tensor, carried: list[Tensor], conditions: Tensor) -> tuple[Tensor, list[Tensor]]:
+        features = self.after(self.before(self.head(cells).add_(carried[0]), conditions), conditions)
+        return self.tail(features), [features]
 
     def correction(self, residual: Tensor, sensing: Sensing, conditions: Tensor) -> Tensor:
         """The step onto the measurements. Without noise both decoders land on them exactly, and so does any blend."""
@@ -106,26 +115,58 @@ class Stage(nn.Module):
         return step
 
 
+class TwoLevelStage(Stage):
+    """Also works at a quarter of the resolution. Weights from release 0.1 have these stages."""
+
+    gain = 1.0
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
+        self.tail = convolution(channels, 4, scale=0.03)
+        self.down = nn.Conv2d(channels, 2 * channels, 2, stride=2, bias=False)
+        self.below = self.block(2 * channels)
+        self.up = convolution(2 * channels, 4 * channels, 1, bias=False, scale=0.3)
+
+    def block(self, channels: int) -> ConditionedBlock:
+        return ConditionedBlock(channels, nn.LeakyReLU(0.1, inplace=True), 0.1)
+
+    def forward(self, cells: Tensor, carried: list[Tensor], conditions: Tensor) -> tuple[Tensor, list[Tensor]]:
+        fine = self.before(self.head(cells).add_(carried[0]), conditions)
+        coarse = self.below(sum(carried[1:], self.down(fine)), conditions)
+        fine = self.after(_enlarged(self.up(coarse)).add_(fine), conditions)
+        return self.tail(fine), [fine, coarse]
+
+
 class Stages(nn.Module):
-    def __init__(self, stages: int, channels: int) -> None:
+    def __init__(self, stages: int, channels: int, kind: type[Stage]) -> None:
         super().__init__()
+        self.gain = kind.gain
         self.conditions = nn.Sequential(nn.Linear(_BANDS + 4, _CONDITIONS), nn.SiLU())
         self.position = convolution(4, channels, bias=False)
-        self.stages = nn.ModuleList(Stage(channels) for _ in range(stages))
+        self.stages = nn.ModuleList(kind(channels) for _ in range(stages))
+
+    def symmetric_layers(self) -> Iterator[tuple[nn.Module, Channels, int]]:
+        """Each layer that has features along an axis, what its other channels hold, and that axis."""
+        yield self.position, "magnitudes", 0
+        for module in list(self.modules()):
+            if isinstance(module, Stage):
+                yield from ((module.head, "pixels", 0), (module.tail, "pixels", 1))
+            if isinstance(module, ConditionedBlock):
+                yield from ((module.first, "features", 0), (module.second, "features", 0))
+                yield module.biases, "constants", 0
 
     def forward(self, measurements: Tensor, sensing: Sensing) -> Tensor:
-        block, spread = isqrt(sensing.matrix.shape[1]), sensing.spread
+        block, spread, gain = isqrt(sensing.matrix.shape[1]), sensing.spread, self.gain
         with full_precision(measurements):
             conditions = self.conditions(sensing.summary)
             centred = measurements - block_mean() * sensing.matrix.sum(1)
             blocks = centred @ sensing.decoder
         height, width = blocks.shape[1] * block, blocks.shape[2] * block
         correction = torch.zeros_like(blocks)
-        fine = self.position(_cells((3 * sensing.uncertainty).expand_as(blocks[:1])))
-        coarse = fine.new_zeros(())
+        carried = [self.position(_cells((3 * gain * sensing.uncertainty).expand_as(blocks[:1])))]
         for stage in self.stages:
             assert isinstance(stage, Stage)
-            change, fine, coarse = stage(_cells(3 * blocks, 2 / spread * correction), fine, coarse, conditions)
+            change, carried = stage(_cells(3 * gain * blocks, 2 * gain / spread * correction), carried, conditions)
             with full_precision(measurements):
                 blocks = blocks + spread * to_blocks(_enlarged(change.float())[:, 0, :height, :width], block)
                 correction = stage.correction(centred - blocks @ sensing.matrix.T, sensing, conditions)
@@ -147,8 +188,9 @@ def _cells(*images: Tensor) -> Tensor:
     batch, count, height, width = pixels.shape
     if height % 4 or width % 4:
         pixels = functional.pad(pixels, (0, -width % 4, 0, -height % 4), mode="replicate")
-    cells = pixels.view(batch, count, -1, 2, pixels.shape[3] // 2, 2).permute(0, 2, 4, 1, 3, 5)
-    return cells.flatten(3).permute(0, 3, 1, 2)
+    # Whole planes move several times faster than pairs of pixels.
+    planes = pixels.view(batch, count, -1, 2, pixels.shape[3] // 2, 2).permute(0, 1, 3, 5, 2, 4).flatten(1, 3)
+    return planes.contiguous(memory_format=torch.channels_last)
 
 
 def _enlarged(features: Tensor) -> Tensor:

@@ -40,6 +40,13 @@ class Network(nn.Module):
         super().__init__()
         self.sampling = sampling
 
+    def reparametrise(self) -> None:
+        """Called once before training, to register any `torch.nn.utils.parametrize` forms. Saved weights are plain."""
+
+    def inheritable(self, source: "Network") -> dict[str, Tensor]:
+        """The tensors of an earlier network that a warm start may take, wherever their names and shapes fit."""
+        return source.state_dict()
+
     def trials(self) -> list["Network"]:
         """The forms in which it is validated, such as at several rates. Costs are counted on the first."""
         return [self]

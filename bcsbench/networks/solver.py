@@ -92,6 +92,11 @@ class NetworkSolver(Solver):
         path = user_path(path)
         return _load(cls, path, path.stat().st_mtime_ns if path.exists() else 0)
 
+    @classmethod
+    def stored_architecture(cls, record: Record, tensors: dict[str, torch.Tensor]) -> dict[str, Any]:
+        """The options that rebuild a file's network. Override it for files from before a default changed."""
+        return record.architecture
+
     def model(self, rate: float) -> Model:
         if self.weights:
             model = self.load(self.weights)
@@ -227,7 +232,7 @@ def _load(solver: type[NetworkSolver], path: Path, modified: int) -> Model:
     else:
         family = MATRICES.create(spec)
         sampling = FixedSampling(family.make(record.rows, record.block, record.seed))
-    network = build(solver.network, sampling, architecture=record.architecture)
+    network = build(solver.network, sampling, architecture=solver.stored_architecture(record, tensors))
     try:
         network.load_state_dict(tensors)
     except RuntimeError:

@@ -49,6 +49,11 @@ class Checkpoint:
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
             parts[part][name] = tensor.clone()  # aligned in memory, since BLAS rounds differently otherwise
+        if parts["network"].keys() != self.network.state_dict().keys():
+            raise InputError(
+                f"The layers in {self.path} are not this network's. Finish it with the code that began it, choose "
+                "another --out, or add --force to start again."
+            )
         self.network.load_state_dict(parts.pop("network"))
         self.best = parts.pop("best")
         state = {int(index): values for index, values in parts.items()}

@@ -79,8 +79,9 @@ def _inherit(network: Network, solver: type[NetworkSolver], path: Path) -> dict[
     tied = (name for name, module in network.named_modules() if isinstance(module, kinds))
     fresh = () if same_matrix else tuple(f"{name}." for name in tied)
     shapes = {name: tensor.shape for name, tensor in network.state_dict().items() if not name.startswith(fresh)}
-    kept = {name: tensor for name, tensor in source.network.state_dict().items() if tensor.shape == shapes.get(name)}
+    offered = network.inheritable(source.network)
+    kept = {name: tensor for name, tensor in offered.items() if tensor.shape == shapes.get(name)}
     if not kept:
-        raise InputError(f"No layer of {path} carries over to another matrix. Leave --start out.")
+        raise InputError(f"No layer of {path} carries over to this matrix and architecture. Leave --start out.")
     network.load_state_dict(kept, strict=False)
     return source.record.training

@@ -99,6 +99,6 @@ def plain_state(network: Network) -> dict[str, Tensor]:
     """A copy of the `state_dict` as a network without reparametrisation holds it."""
     state = {name: tensor for name, tensor in network.state_dict().items() if ".parametrizations." not in name}
     for name, module in network.named_modules():
-        if parametrize.is_parametrized(module, "weight"):
-            state[f"{name}.weight"] = module.weight
+        for part in getattr(module, "parametrizations", ()):
+            state[f"{name}.{part}"] = getattr(module, part)
     return {name: tensor.detach().clone() for name, tensor in state.items()}

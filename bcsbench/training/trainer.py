@@ -44,6 +44,7 @@ class Trainer:
         self.recipe, self.out, self.device = recipe, out, get_device(device)
         self.start, self.dropped = Start(recipe), 0
         self.network, block = self.start.network, self.start.record.block
+        self.network.reparametrise()
         if recipe.tilt:
             tilt_matrix(self.network)
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

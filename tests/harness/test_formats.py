@@ -6,9 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import skimage.data
+import torch
 
 import bcsbench
 from bcsbench.networks.weights import read_record
+from bcsbench.training.recipe import load_recipe
+from bcsbench.training.start import Start
+from bcsbench_learned.anycs import AnyCs
 from bcsbench_learned.sda import Sda
 
 RELEASED = Path(__file__).with_name("released")
@@ -39,3 +44,18 @@ def test_weights_1(photographs):
     assert (read_record(file).block, read_record(file).training["steps"]) == (4, 1)
     estimate = bcsbench.simulate(photographs["camera"], Sda(weights=file))
     assert bcsbench.psnr(photographs["camera"], estimate) == pytest.approx(22.860, abs=0.01)
+
+
+def test_two_level_anycs_weights_1():
+    file, image = RELEASED / "weights_1_anycs.safetensors", skimage.data.camera()[100:228, 200:328] / 255
+    estimate = bcsbench.simulate(image, AnyCs(weights=file, precision="float32"), file, 0.25)
+    assert bcsbench.psnr(image, estimate) == pytest.approx(28.2808, abs=0.001)
+
+
+@pytest.mark.parametrize("two_level", [False, True])
+def test_two_level_anycs_weights_1_start_only_their_own_kind_of_stage(two_level):
+    file, architecture = RELEASED / "weights_1_anycs.safetensors", {"stages": 6, "channels": 4, "two_level": two_level}
+    recipe = load_recipe("anycs", rate=0.25, block=8, steps=1, start=str(file), architecture=architecture)
+    new, old = Start(recipe).network.state_dict(), AnyCs.load(file).network.state_dict()
+    carried = [name for name in new if torch.equal(new[name], old[name])]
+    assert carried == (list(old) if two_level else ["sampling.weight"])

@@ -50,6 +50,16 @@ def test_an_interrupted_run_resumes_to_the_same_weights(image_folder, tmp_path):
     torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0)
 
 
+def test_a_checkpoint_with_other_layers_is_refused(image_folder, tmp_path):
+    recipe = quick("csnet", image_folder, steps=10)
+    earlier = Trainer(recipe, tmp_path / "out")
+    earlier.network.since_removed = torch.nn.Linear(1, 1)
+    earlier.checkpoint.save()
+    with pytest.raises(InputError, match="are not this network's"):
+        Trainer(recipe, tmp_path / "out")
+    assert Trainer(recipe, tmp_path / "out", overwrite=True).checkpoint.progress.steps == 0
+
+
 def test_the_command_line_trains_runs_and_exports(cli, image_folder):
     train = (
         "train",

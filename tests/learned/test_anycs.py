@@ -64,6 +64,6 @@ def test_it_stays_within_its_cost():
     assert max(record.multiply_accumulates for record in AnyCs.records()) <= 20e9
 
 
-@pytest.mark.parametrize(("matrix", "least"), [("anycs", 30.1), ("gaussian", 28.0)])
+@pytest.mark.parametrize(("matrix", "least"), [("anycs", 30.3), ("gaussian", 28.4)])
 def test_set11(data_folder, matrix, least):
     assert bcsbench.run(datasets="Set11", solvers="anycs", matrices=matrix)["psnr"].mean() >= least

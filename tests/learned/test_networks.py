@@ -41,6 +41,7 @@ def test_every_network_trains_from_a_sound_start_and_loads(name, image_folder, t
     recipe = load_recipe(name, datasets=str(image_folder), rate=0.25, block=12, crop=24, batch=2, steps=2)
     trainer = Trainer(recipe, out := tmp_path / "weights")
     before = {key: weight.clone() for key, weight in trainer.network.named_parameters() if weight.ndim == 4}
+    before = {key: weight for key, weight in before.items() if weight.requires_grad}
     trainer.run()
     assert all((trainer.network.get_parameter(key) != weight).any() for key, weight in before.items())
     image = bcsbench.read_image(image_folder / "coffee.png")
