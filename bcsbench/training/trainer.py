@@ -45,7 +45,7 @@ class Trainer:
         self.start, self.dropped = Start(recipe), 0
         self.network, block = self.start.network, self.start.record.block
         self.network.reparametrise()
-        if recipe.tilt:
+        if recipe.tilt and recipe.matrix_learning:  # a held matrix would come back from a tilt rounded anew
             tilt_matrix(self.network)
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         crop, late_crop = (
@@ -167,6 +167,9 @@ def _optimizer(network: Network, recipe: Recipe, reduced_precision: bool) -> tor
     layers = [module for module in network.modules() if isinstance(module, Sampling | LinearDecoder)]
     slow = [weight for layer in layers for weight in layer.parameters()]
     rest = [weight for weight in network.parameters() if not any(weight is other for other in slow)]
+    if rest and not recipe.matrix_learning:
+        for weight in slow:
+            weight.requires_grad_(False)
     groups: list[dict[str, Any]] = [{"params": rest, "share": 1.0}, {"params": slow, "share": recipe.matrix_learning}]
     if recipe.optimizer == "adam":
         return torch.optim.Adam(groups, recipe.learning_rate)

@@ -114,6 +114,14 @@ def test_a_warm_start_carries_the_convolutions_to_another_rate(image_folder, tmp
     assert trainer.run().training["inherited_steps"] == 2
 
 
+@pytest.mark.parametrize("network", ["csnet", "nlcs-net", "anycs"])
+def test_a_held_matrix_stays_the_same_to_the_bit(image_folder, tmp_path, network):
+    Trainer(quick(network, image_folder, steps=2), first := tmp_path / "first").run()
+    recipe = quick(network, image_folder, steps=2, start=str(first), matrix_learning=0)
+    Trainer(recipe, second := tmp_path / "second").run()
+    np.testing.assert_array_equal(bcsbench.export_lsm(second), bcsbench.export_lsm(first))
+
+
 def test_held_out_images_are_not_trained_on(image_folder):
     images = TrainingImages([str(image_folder)] * 2, [1], 32, 32)
     assert (len(images.training), len(images.validation)) == (2, 1)
