@@ -93,8 +93,9 @@ class AnyCsNetwork(Network):
 
     def objective(self, images: Tensor) -> Tensor:
         with full_precision(images):
-            rows = self._draw().to(images.device)
-            matrix = torch.linalg.solve_triangular(torch.linalg.cholesky(rows @ rows.T), rows, upper=False)
+            # In float32, the Gram matrix of a nearly square random draw can be singular.
+            rows = self._draw().to(images.device, torch.float64)
+            matrix = torch.linalg.solve_triangular(torch.linalg.cholesky(rows @ rows.T), rows, upper=False).float()
             noise = draw_noise(len(matrix), self.noisy).to(images.device)
             clean = to_blocks(images[:, 0], isqrt(matrix.shape[1])) @ matrix.T
             measurements = clean + noise.sqrt() * torch.randn(clean.shape).to(images.device)
