@@ -4,8 +4,9 @@ import torch
 
 import bcsbench
 from bcsbench import BlockOperator, NamedMatrix, SensingMatrix
+from bcsbench.networks.sampling import Sampling
 from bcsbench.sources import matrix_source
-from bcsbench_learned.anycs import AnyCs
+from bcsbench_learned.anycs import AnyCs, AnyCsNetwork
 
 
 @pytest.fixture(scope="module")
@@ -60,10 +61,19 @@ def test_it_lands_on_the_measurements_and_tiles_leave_no_seams(photographs, matr
     assert np.abs(solver.inference(converted, tile=256) - whole).max() < 1 / 255
 
 
+def test_training_takes_a_nearly_singular_draw(monkeypatch):
+    generator = torch.Generator().manual_seed(0)
+    left, right = torch.linalg.qr(torch.randn(2, 64, 64, generator=generator))[0]
+    monkeypatch.setattr("bcsbench_learned.anycs.draw_matrix", lambda block: left * torch.logspace(0, -6, 64) @ right)
+    network = AnyCsNetwork(Sampling.start(6, 8), stages=1, channels=16, mixed=True, noisy=0)
+    # A square matrix measures the whole block.
+    assert network.objective(torch.rand(2, 1, 16, 16, generator=generator)).max() < 1e-6
+
+
 def test_it_stays_within_its_cost():
     assert max(record.multiply_accumulates for record in AnyCs.records()) <= 20e9
 
 
-@pytest.mark.parametrize(("matrix", "least"), [("anycs", 30.3), ("gaussian", 28.4)])
+@pytest.mark.parametrize(("matrix", "least"), [("anycs", 30.4), ("gaussian", 28.55)])
 def test_set11(data_folder, matrix, least):
     assert bcsbench.run(datasets="Set11", solvers="anycs", matrices=matrix)["psnr"].mean() >= least
