@@ -8,7 +8,7 @@ All but `narrow` make a multiple of 16 channels.
 import numpy as np
 
 from bcsbench.core.arrays import Array
-from bcsbench.kernels.panels import ROWS, multiply, store_six
+from bcsbench.kernels.panels import PANEL, ROWS, multiply, store_six
 from bcsbench.kernels.simd import (
     LANES,
     Vector,
@@ -31,15 +31,17 @@ LEAK = 0.1
 
 Finish = tuple[Array, int, Array, Array, bool]
 """The biases, the activation, SOFT's thresholds, what to add (if it is not empty), and whether to add that first."""
+NOTHING = np.empty((0, 0, 0), np.float32)
 
-_SPAN, _TILES = 6, 2 * ROWS
-_FILTER_TRANSFORM = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_SPAN, _TILES, _SUMMED_TILES = 6, 2 * ROWS, 24
+_LINE_TRANSFORM = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+FILTER_TRANSFORM = np.kron(_LINE_TRANSFORM, _LINE_TRANSFORM)
 _LOG2_E = np.float32(np.log2(np.e))
 
 
 def transformed(weight: Array) -> Array:
     """Filters of outputs × inputs × 3 × 3 as Winograd's 36 matrices of inputs × outputs."""
-    planes: Array = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM) @ weight.transpose(2, 3, 1, 0).reshape(9, -1)
+    planes: Array = FILTER_TRANSFORM.astype(weight.dtype) @ weight.transpose(2, 3, 1, 0).reshape(9, -1)
     return planes.reshape(-1, weight.shape[1], len(weight))
 
 
@@ -75,6 +77,12 @@ def _transform_output(m: tuple[Vector, ...], target: Array, at: int, step: int) 
 
 
 @inlined
+def _output_adjoint(y: tuple[Vector, ...]) -> tuple[Vector, ...]:
+    even, odd, far_even, far_odd = y[0] + y[2], y[1] + y[3], y[0] + y[2] * 4, y[1] * 2 + y[3] * 8
+    return y[0], even + odd, even - odd, far_even + far_odd, far_even - far_odd, y[3]
+
+
+@inlined
 def _activated(values: Vector, activation: int, thresholds: Array, lane: int) -> Vector:
     if activation == RELU:
         return maximum(values, 0)
@@ -107,6 +115,24 @@ def _finish(sums: Array, source: int, finish: Finish, out: Array, target: int, p
             target += LANES
 
 
+@inlined
+def _transform_tile(features: Array, tile: tuple[int, int], half: Array, planes: Array, target: int) -> None:
+    """Put a tile's 6×6 inputs, transformed, into 36 planes."""
+    (height, width, depth), plane = features.shape, planes.shape[1]
+    top, left = tile[0] * BAND - 1, tile[1] * BAND - 1
+    for lane in range(0, depth, LANES):
+        for y in range(_SPAN):
+            at, room = ((top + y) * width + left) * depth + lane, width - left if 0 <= top + y < height else 0
+            if left >= 0 and room >= _SPAN:
+                line = _six(features, at, depth, 0, _SPAN)
+            else:
+                line = _six(features, at, depth, -left, room)
+            store_six(half, y * LANES, _SPAN * LANES, _input_transform(line))
+        for x in range(_SPAN):
+            line = _input_transform(_six(half, x * _SPAN * LANES, LANES, 0, _SPAN))
+            store_six(planes, x * plane + target + lane, _SPAN * plane, line)
+
+
 @kernel
 def winograd(features: Array, filters: Array, size: int, finish: Finish, out: Array, first: int, last: int) -> None:
     """3×3, from a multiple of LANES channels, with filters that are `transformed` and `packed`."""
@@ -119,19 +145,7 @@ def winograd(features: Array, filters: Array, size: int, finish: Finish, out: Ar
     for start in range(first * columns, last * columns, _TILES):
         count = min(_TILES, last * columns - start)
         for slot in range(count):
-            band, column = divmod(start + slot, columns)
-            top, left = band * BAND - 1, column * BAND - 1
-            for lane in range(0, depth, LANES):
-                for y in range(_SPAN):
-                    at, room = ((top + y) * width + left) * depth + lane, width - left if 0 <= top + y < height else 0
-                    if left >= 0 and room >= _SPAN:
-                        line = _six(features, at, depth, 0, _SPAN)
-                    else:
-                        line = _six(features, at, depth, -left, room)
-                    store_six(half, y * LANES, _SPAN * LANES, _input_transform(line))
-                for x in range(_SPAN):
-                    line = _input_transform(_six(half, x * _SPAN * LANES, LANES, 0, _SPAN))
-                    store_six(inputs, x * plane + slot * depth + lane, _SPAN * plane, line)
+            _transform_tile(features, divmod(start + slot, columns), half, inputs, slot * depth)
         for index in range(_SPAN**2):
             for slot in range(0, count, ROWS):
                 target = products, index * product_plane + slot * channels, channels
@@ -150,6 +164,41 @@ def winograd(features: Array, filters: Array, size: int, finish: Finish, out: Ar
             for y in range(min(BAND, height - top)):
                 at = ((top + y) * width + left) * channels
                 _finish(sums, y * BAND * channels, finish, out, at, min(BAND, width - left))
+
+
+@kernel
+def winograd_gradient(features: Array, gradients: Array) -> Array:
+    """The gradient of `winograd`'s 36 matrices of inputs × outputs, given that of its sums."""
+    (height, width, depth), channels = features.shape, gradients.shape[2]
+    columns = -(-width // BAND)
+    tiles, rows = -(-height // BAND) * columns, round_up(depth, ROWS)
+    plane, gradient_plane = round_up(_SUMMED_TILES * depth, 32) + 16, _SUMMED_TILES * channels + 16
+    inputs, spread = aligned((_SPAN**2, plane)), aligned((_SPAN**2, gradient_plane))
+    half, part, sums = aligned((_SPAN**2, LANES)), aligned((rows, channels)), aligned((_SPAN**2, depth, channels))
+    for start in range(0, tiles, _SUMMED_TILES):
+        count = min(_SUMMED_TILES, tiles - start)
+        for slot in range(count):
+            band, column = divmod(start + slot, columns)
+            _transform_tile(features, (band, column), half, inputs, slot * depth)
+            top, left = band * BAND, column * BAND
+            for lane in range(0, channels, LANES):
+                for y in range(BAND):
+                    room = min(BAND, width - left) if top + y < height else 0
+                    line = _six(gradients, ((top + y) * width + left) * channels + lane, channels, 0, room)
+                    store_six(half, y * LANES, _SPAN * LANES, _output_adjoint(line))
+                panel = lane - lane % PANEL  # the tiles are laid out as `packed` would
+                at = panel * count + slot * min(PANEL, channels - panel) + lane - panel
+                for x in range(_SPAN):
+                    line = _output_adjoint(_six(half, x * _SPAN * LANES, LANES, 0, BAND))
+                    store_six(spread, x * gradient_plane + at, _SPAN * gradient_plane, line)
+        for index in range(_SPAN**2):
+            for row in range(0, depth, ROWS):
+                source = inputs, index * plane + row, 1
+                multiply((part, row * channels, channels), source, (count, 1, depth), spread, index * gradient_plane)
+            for at in range(0, depth * channels, LANES):
+                target = index * depth * channels + at
+                store(sums, target, load(sums, target, LANES) + load(part, at, LANES))
+    return sums
 
 
 @kernel

@@ -13,7 +13,6 @@ from bcsbench.kernels.panels import GROUP, packed
 from bcsbench.kernels.simd import LANES, aligned, round_up
 from bcsbench.networks import convolution_kernels as kernels
 
-_NOTHING = np.empty((0, 0, 0), np.float32)
 _FEW = 4
 """A layer with about so few channels on a side has too little to multiply to repay Winograd's transforms."""
 
@@ -64,14 +63,14 @@ class Filters:
         biases = self.biases if bias is None else self._by_channel(bias)
         for at, target in enumerate(out.numpy()):
             soft = None if threshold is None else (kernels.SOFT, self._by_channel(threshold[at].flatten()))
-            term = _NOTHING if terms is None else terms[at].reshape(shape)
+            term = kernels.NOTHING if terms is None else terms[at].reshape(shape)
             finish = biases, *(soft or (self.activation, self.thresholds)), term, is_first
             self.apply(sources[at], target.reshape(shape), threads.count(), finish)
         return result
 
     def apply(self, features: Array, out: Array, parts: int, finish: kernels.Finish | None = None) -> None:
         """Fill `out` on `parts` threads. Both are contiguous, of H × W × padded channels."""
-        finish = finish or (self.biases, self.activation, self.thresholds, _NOTHING, False)
+        finish = finish or (self.biases, self.activation, self.thresholds, kernels.NOTHING, False)
         given, bands = (features, self.values, self.size, finish, out), -(-len(features) // kernels.BAND)
         if parts == 1:
             self.kernel(*given, 0, bands)

@@ -11,6 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from bcsbench.networks.convolution_kernels import LEAK
 from bcsbench.networks.filters import Filters, pooled
+from bcsbench.networks.gradients import WinogradConvolution
 from bcsbench.operators import from_blocks, to_blocks
 
 type Activation = Literal["relu", "leaky_relu", "elu", "silu"] | None
@@ -87,6 +88,8 @@ class Convolution(nn.Conv2d):
 
     def _sums(self, features: Tensor, bias: Tensor | None) -> Tensor:
         convolve: Callable[[Tensor, Tensor, Tensor | None], Tensor] = self._conv_forward
+        if self.training and WinogradConvolution.suits(features, self.weight):
+            convolve = WinogradConvolution.apply
         if self.in_channels > 1:
             return convolve(features, self.weight, bias)
         # One channel fits either memory layout, and its strides decide the layout of every layer after it.

@@ -1,0 +1,60 @@
+"""Training a wide 3×3 convolution on a CPU in float32, with Winograd's kernels forwards and backwards."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bcsbench.core import threads
+from bcsbench.core.arrays import Array
+from bcsbench.kernels.panels import GROUP, packed
+from bcsbench.kernels.simd import aligned
+from bcsbench.networks import convolution_kernels as kernels
+
+
+class WinogradConvolution(torch.autograd.Function):
+    """`conv2d(features, weight, bias, padding=1)`."""
+
+    @staticmethod
+    def suits(features: Tensor, weight: Tensor) -> bool:
+        is_wide = weight.shape[2:] == (3, 3) and not any(channels % GROUP for channels in weight.shape[:2])
+        is_float32 = features.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        # The kernels check no bounds.
+        return is_wide and is_float32 and features.is_cpu and features.shape[1:-2] == weight.shape[1:2]
+
+    @staticmethod
+    def forward(context: Any, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(features, weight)
+        biases = np.zeros(len(weight), np.float32) if bias is None else bias.detach().contiguous().numpy()
+        return _convolved(_pixels(features), weight.detach().numpy(), biases)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        (features, weight), wanted = context.saved_tensors, context.needs_input_grad
+        inputs, gradients, filters = _pixels(features), _pixels(gradient), weight.detach().numpy()
+        of_features = of_weight = None
+        if wanted[0]:
+            of_features = _convolved(gradients, np.flip(filters, (2, 3)).swapaxes(0, 1), np.zeros_like(inputs[0, 0, 0]))
+        if wanted[1]:
+            each = threads.parallel_map(
+                lambda at: kernels.winograd_gradient(inputs[at], gradients[at]), range(len(inputs))
+            )
+            planes = sum(each[1:], each[0]).reshape(len(kernels.FILTER_TRANSFORM), -1)
+            taps = planes.T @ kernels.FILTER_TRANSFORM.astype(np.float32)
+            of_weight = torch.from_numpy(taps).view(-1, len(weight), 3, 3).transpose(0, 1)
+        return of_features, of_weight, torch.from_numpy(gradients).flatten(0, 2).sum(0) if wanted[2] else None
+
+
+def _pixels(features: Tensor) -> Array:
+    return features.detach().permute(0, 2, 3, 1).contiguous().numpy()
+
+
+def _convolved(pixels: Array, filters: Array, biases: Array) -> Tensor:
+    count, height, width, _ = pixels.shape
+    result = torch.empty(count, len(filters), height, width, dtype=torch.float32, memory_format=torch.channels_last)
+    values, out = aligned((filters.size * 4,)), _pixels(result)
+    values[:] = packed(kernels.transformed(filters)).ravel()
+    finish, bands = (biases, kernels.LINEAR, biases, kernels.NOTHING, False), -(-height // kernels.BAND)
+    threads.parallel_map(lambda at: kernels.winograd(pixels[at], values, 3, finish, out[at], 0, bands), range(count))
+    return result
