@@ -7,7 +7,7 @@ import pandas as pd
 
 from bcsbench.core.specs import split_options
 from bcsbench.networks.solver import NO_WEIGHTS
-from bcsbench.papers.studies import Study
+from bcsbench.papers.studies import FILTERED, Study
 from bcsbench.reports.statistics import SHORT, summarise
 
 LABELS = ["dataset", "protocol", "noise", "solver", "matrix"]
@@ -43,7 +43,8 @@ def beside_published(study: Study, cells: pd.DataFrame) -> pd.DataFrame:
 
     def lookup(cell: dict[str, Any]) -> dict[str, Any]:
         dataset, setting = split_options(cell.get("dataset", ""))[0], (cell.get("noise", 0), cell["rate"])
-        keys = [(dataset, cell["solver"], matrix, *setting) for matrix in (cell.get("matrix", ""), "")]
+        solver = cell["solver"].removesuffix(FILTERED)
+        keys = [(dataset, solver, matrix, *setting) for matrix in (cell.get("matrix", ""), "")]
         return next((figures[key] for key in keys if key in figures), {})
 
     matches, cells = [*map(lookup, cells.to_dict("records"))], cells.reset_index(drop=True)

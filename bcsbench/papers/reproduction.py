@@ -14,7 +14,7 @@ from bcsbench.core import threads
 from bcsbench.core.errors import InputError, NothingToRun
 from bcsbench.core.output_names import FORMATS
 from bcsbench.core.own_files import csv_bytes, refuse_foreign, write_own
-from bcsbench.core.specs import split_options
+from bcsbench.core.specs import Spec
 from bcsbench.diagnostics.diagnosis import excess_kurtosis
 from bcsbench.evaluation.protocols import DEFAULT_BLOCK
 from bcsbench.networks.solver import NetworkSolver, network_solver
@@ -104,7 +104,9 @@ class Reproduction:
             jobs = min(max(cores // self.settings.get("threads", 1), 1), _MOST_JOBS)
             how = ({} if "scheduler" in self.settings else {"jobs": jobs}) | self.settings
         for run in runs:
-            trained = [(name, rate) for name, rate in _unshipped(run) if self._weights(name, rate).exists()]
+            trained = [
+                (name, rate) for name, rate in dict.fromkeys(_unshipped(run)) if self._weights(name, rate).exists()
+            ]
             extra = [
                 {"solvers": [f"{name}[weights={self._weights(name, rate)}]"], "rates": [rate]} for name, rate in trained
             ]
@@ -153,8 +155,8 @@ class Reproduction:
 
 
 def _unshipped(run: dict[str, Any]) -> Iterator[tuple[str, float]]:
-    for name in run.get("solvers", []) if "datasets" in run and "matrices" not in run else []:
-        if issubclass(solver := SOLVERS.load(split_options(name)[0]), NetworkSolver):
+    for spec in run.get("solvers", []) if "datasets" in run and "matrices" not in run else []:
+        if issubclass(solver := SOLVERS.load(name := Spec.parse(spec).name), NetworkSolver):
             yield from ((name, rate) for rate in run["rates"] if rate not in solver.rates())
 
 
@@ -169,7 +171,7 @@ def _sizes(study: Study) -> pd.DataFrame:
 def _skipped(settings: dict[str, Any], reason: str) -> pd.DataFrame:
     cell = {"image": "", "block": 0, "noise": 0.0, "seed": 0, "status": "skipped", "detail": reason, "threads": 1}
     cell |= {"protocol": settings.get("protocol", "default"), "jobs": 1, "device": "cpu", "machine": ""}
-    grid = product(settings["datasets"], [split_options(spec)[0] for spec in settings["solvers"]], settings["rates"])
+    grid = product(settings["datasets"], [Spec.parse(spec).name for spec in settings["solvers"]], settings["rates"])
     return to_frame(
         cell | {"dataset": dataset, "solver": name, "matrix": name, "rate": rate} for dataset, name, rate in grid
     )

@@ -12,7 +12,10 @@ from bcsbench.core.files import read_toml
 from bcsbench.core.specs import split_options
 
 QUICK_IMAGES = 2
-_PAPERS_VARIANTS = {"spl": "spl[schedule=authors,wiener=false,label=spl]"}
+FILTERED = "+bm3d"
+_PAPERS_VARIANTS = {"spl": "spl[schedule=authors,wiener=false,label=spl]"} | {
+    name + FILTERED: f"{name}[post=bm3d[fast=true],label={name}{FILTERED}]" for name in ("sda", "reconnet", "dr2-net")
+}
 """Where the method that the papers ran is not the default of its name here."""
 
 

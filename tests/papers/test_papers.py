@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import bcsbench
+from bcsbench.data.images import encode_png
 from bcsbench.papers import studies
 from bcsbench.runs.experiment import load_experiment
 
@@ -88,3 +89,14 @@ def test_nobodys_file_is_replaced_in_a_folder_that_has_results(tmp_path, name):
     with pytest.raises(bcsbench.InputError, match=f"{name} from elsewhere"):
         bcsbench.reproduce(Path(name).stem, tmp_path)
     assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_post_filtered_network_gains_and_stands_beside_the_papers_figure(photographs, monkeypatch, tmp_path):
+    pytest.importorskip("bm3d")
+    (tmp_path / "Set11").mkdir()
+    (tmp_path / "Set11/a.png").write_bytes(encode_png(photographs["camera"][32:96, 96:160]))
+    runs = [{"datasets": [str(tmp_path / "Set11")], "solvers": ["reconnet", "reconnet+bm3d"], "rates": [0.1]}]
+    monkeypatch.setattr(studies, "_every", lambda: {"table2": studies.Study("table2", "Part", "A note.", runs)})
+    cells = bcsbench.reproduce("table2", tmp_path / "out", jobs=0)["table2"]
+    assert cells[["solver", "published_psnr"]].values.tolist() == [["reconnet", 24.28], ["reconnet+bm3d", 24.28]]
+    assert cells["psnr"][1] > cells["psnr"][0]
