@@ -38,7 +38,7 @@ SIDE = 64
 SCENES = ["dark", "smooth", "sparse", "text", "textured"]
 SENSING = [("ill-conditioned", 0.0), ("ill-conditioned", 0.003), ("bernoulli", 0.01), ("gaussian", 0.1)]
 RATES = [0.1, 0.3, 0.6, 1.0]
-KNOWN_LOSSES = {("anycs", "ill-conditioned", 0.003, "smooth"): 1.5}
+KNOWN_LOSSES = {("anycs", "ill-conditioned", 0.003, "smooth"): 1.0}
 """Where a baseline falls short, the most dB that it may lose by a higher rate."""
 
 

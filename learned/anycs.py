@@ -1,19 +1,21 @@
 """AnyCS: one unrolled network for any matrix, rate and noise level.
 
-Two sets of weights ship. One learned its own nested matrix, and runs whenever the measurements come from leading rows
-of that matrix. The other trained on a mix of matrices, and runs for everything else.
+Each effort has two sets of weights. One is for AnyCS's own nested matrix, and runs whenever the measurements come from
+leading rows of it. The other trained on a mix of matrices, and runs for everything else.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from itertools import cycle, islice
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from bcsbench.core.arrays import Array
 from bcsbench.core.errors import Declined
+from bcsbench.core.parameters import parameter
 from bcsbench.data.weights_files import Record, read_record
 from bcsbench.evaluation.allocation import MOST
 from bcsbench.networks.layers import full_precision
@@ -37,10 +39,12 @@ from .anycs_adaptive import UnequalBound, UnequalSensing
 from .anycs_draws import draw_block, draw_counts, draw_matrix, draw_noise, draw_rows, happens
 from .anycs_network import Sensing, Stage, Stages, TwoLevelStage
 from .anycs_nonlocal import NonLocalStages
+from .anycs_spectral import SpectralStage
 from .anycs_symmetry import SYMMETRIES, symmetrise, tie
 from .shipped import WEIGHTS, ShippedNetwork
 
 _VALIDATION_RATES = (0.1, 0.04, 0.25)
+Window = Annotated[int, Field(ge=0, le=128, multiple_of=4)]
 
 
 class Bound(Network):
@@ -66,9 +70,9 @@ class AnyCsNetwork(Network):
     """With `mixed` it trains on random matrices of many kinds, and its own serves for validation alone.
 
     A step is split among `draws` sensors. The shares of them that are noisy, that have unequal counts and that use the
-    shipped matrix are `noisy`, `unequal` and `shipped`. With `coarse` channels the stages are non-local. Otherwise,
-    where `channels` is a multiple of 16, training ties the filters by symmetry, and `asymmetry` is the share of the
-    learning rate at which they may depart from it.
+    shipped matrix are `noisy`, `unequal` and `shipped`. With `coarse` channels the stages attend. Otherwise they take
+    the sides of their spectral filters' `windows` in turn, with 0 for none; and where `channels` is a multiple of 16,
+    training ties the filters by symmetry, from which they may depart at the share `asymmetry` of the learning rate.
     """
 
     any_matrix = True
@@ -87,16 +91,17 @@ class AnyCsNetwork(Network):
         draws: PositiveInt = 1,
         unequal: NonNegativeFloat = 0.0,
         shipped: NonNegativeFloat = 0.0,
+        windows: tuple[Window, ...] = (),
     ) -> None:
         super().__init__(sampling)
         self.mixed, self.noisy, self.asymmetry = mixed, noisy, asymmetry
         self.draws, self.unequal, self.shipped = draws, unequal, shipped
         kind = TwoLevelStage if two_level else Stage
-        self.stages = (
-            NonLocalStages(stages, channels, coarse, heads)
-            if coarse
-            else Stages([kind(channels) for _ in range(stages)])
-        )
+        if coarse:
+            self.stages: Stages = NonLocalStages(stages, channels, coarse, heads)
+        else:
+            sides = islice(cycle(windows or [0]), stages)
+            self.stages = Stages([SpectralStage(channels, side) if side else kind(channels) for side in sides])
         self.variant = "any matrix" if mixed else ""
         self.symmetric = [] if coarse or two_level or channels % SYMMETRIES else [*self.stages.symmetric_layers()]
         for layer in self.symmetric:
@@ -107,10 +112,16 @@ class AnyCsNetwork(Network):
             tie(*layer, self.asymmetry)
 
     def inheritable(self, source: Network) -> dict[str, Tensor]:
-        """The kinds of stage name their layers alike, but only the matrix passes between them."""
+        """Only the matrix passes between stages of other layers. Added stages start as silent copies of the last."""
         assert isinstance(source, AnyCsNetwork)
-        alike = type(source.stages.stages[0]) is type(self.stages.stages[0])
-        return source.state_dict() if alike else source.sampling.state_dict(prefix="sampling.")
+        mine, theirs = self.stages.stages, source.stages.stages
+        if type(theirs[0]).forward is not type(mine[0]).forward:
+            return source.sampling.state_dict(prefix="sampling.")
+        state, added = source.state_dict(), len(mine) - len(theirs)
+        for at in range(len(theirs), len(mine)):
+            copied = theirs[(at - added) % len(theirs)].state_dict(prefix=f"stages.stages.{at}.")
+            state |= {name: tensor for name, tensor in copied.items() if ".tail." not in name}
+        return state
 
     def trials(self) -> list[Network]:
         matrix, block = self.sampling.sensing_matrix().values, self.sampling.block
@@ -174,6 +185,8 @@ class AnyCs(ShippedNetwork):
     operators = (BlockOperator, AdaptiveOperator)
     recipe: ClassVar = {"batch": 8, "learning_rate": 2.5e-3, "matrix_learning": 2.0}
 
+    effort: Literal["best", "fast"] = parameter("best", "fast has fewer stages and no spectral filters")
+
     @classmethod
     def stored_architecture(cls, record: Record, tensors: dict[str, Tensor]) -> dict[str, Any]:
         # Files with two-level stages may leave these options unrecorded.
@@ -182,7 +195,7 @@ class AnyCs(ShippedNetwork):
 
     @classmethod
     def records(cls) -> list[Record]:
-        return [*super().records(), read_record(_MIXED)]
+        return [*super().records(), *map(read_record, (_BEST, *_MIXED.values()))]
 
     def own_rate(self) -> float | None:
         return super().own_rate() if self._is_tied() else None
@@ -233,7 +246,9 @@ class AnyCs(ShippedNetwork):
 
     def block_model(self, operator: BlockOperator) -> Model:
         own = self._own_model()
-        return own if self.weights or _spans_leading_rows(operator.matrix, own.matrix) else self.load(_MIXED)
+        if not (self.weights or _spans_leading_rows(operator.matrix, own.matrix)):
+            return self.load(_MIXED[self.effort])
+        return own if self.weights or self.effort == "fast" else self.load(_BEST)
 
 
 @dataclass
@@ -246,7 +261,8 @@ class AnyCsMatrix(MatrixFamily):
         return AnyCs().trained_matrix(rate_of(rows, block)).matrix.given
 
 
-_MIXED = WEIGHTS / "anycs-mixed.safetensors"
+_BEST = WEIGHTS / "anycs-best.safetensors"
+_MIXED = {"best": WEIGHTS / "anycs-best-mixed.safetensors", "fast": WEIGHTS / "anycs-mixed.safetensors"}
 
 
 def _own_matrix() -> SensingMatrix:

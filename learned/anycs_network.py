@@ -119,8 +119,17 @@ class Stage(nn.Module):
         features = self.after(self.before(self.head(cells, skip=carried[0]), conditions), conditions)
         return self.tail(features), [features]
 
-    def inputs(self, blocks: Tensor, correction: Tensor, sensing: Sensing) -> Tensor:
-        return cells_of(3 * self.gain * blocks, 2 * self.gain / sensing.spread * correction)
+    def symmetric_layers(self) -> Iterator[tuple[nn.Module, Channels, int]]:
+        yield from ((self.head, "pixels", 0), (self.tail, "pixels", 1))
+        for block in self.before, self.after:
+            yield from ((block.first, "features", 0), (block.second, "features", 0), (block.biases, "constants", 0))
+
+    def change(
+        self, blocks: Tensor, correction: Tensor, sensing: Sensing, carried: list[Tensor], conditions: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        """What to add to the estimate, in cells and in units of the spread, and the features to carry on."""
+        cells = cells_of(3 * self.gain * blocks, 2 * self.gain / sensing.spread * correction)
+        return self.forward(cells, carried, conditions)
 
     def step(
         self, blocks: Tensor, change: Tensor, measurements: Tensor, sensing: Sensing, conditions: Tensor
@@ -173,12 +182,9 @@ class Stages(nn.Module):
     def symmetric_layers(self) -> Iterator[tuple[nn.Module, Channels, int]]:
         """Each layer that has features along an axis, what its other channels hold, and that axis."""
         yield self.position, "magnitudes", 0
-        for module in list(self.modules()):
-            if isinstance(module, Stage):
-                yield from ((module.head, "pixels", 0), (module.tail, "pixels", 1))
-            if isinstance(module, ConditionedBlock):
-                yield from ((module.first, "features", 0), (module.second, "features", 0))
-                yield module.biases, "constants", 0
+        for stage in self.stages:
+            assert isinstance(stage, Stage)
+            yield from stage.symmetric_layers()
 
     def forward(self, measurements: Tensor, sensing: Sensing) -> Tensor:
         with full_precision(measurements):
@@ -188,7 +194,7 @@ class Stages(nn.Module):
         correction = torch.zeros_like(blocks)
         for stage in self.stages:
             assert isinstance(stage, Stage)
-            change, carried = stage(stage.inputs(blocks, correction, sensing), carried, conditions)
+            change, carried = stage.change(blocks, correction, sensing, carried, conditions)
             blocks, correction = stage.step(blocks, change, centred, sensing, conditions)
         return from_blocks(blocks)[:, None] + block_mean()
 
@@ -209,12 +215,15 @@ def small_linear(inputs: int, outputs: int) -> nn.Linear:
 
 def cells_of(*images: Tensor) -> Tensor:
     """Images given as blocks → N × 4 channels each × H/2 × W/2, channels last, padded so that it halves again."""
-    pixels = torch.stack([from_blocks(image) for image in images], 1)
+    return cells_of_pixels(torch.stack([from_blocks(image) for image in images], 1))
+
+
+def cells_of_pixels(pixels: Tensor) -> Tensor:
     batch, count, height, width = pixels.shape
     if height % 4 or width % 4:
         pixels = functional.pad(pixels, (0, -width % 4, 0, -height % 4), mode="replicate")
     # Whole planes move several times faster than pairs of pixels.
-    planes = pixels.view(batch, count, -1, 2, pixels.shape[3] // 2, 2).permute(0, 1, 3, 5, 2, 4).flatten(1, 3)
+    planes = pixels.reshape(batch, count, -1, 2, pixels.shape[3] // 2, 2).permute(0, 1, 3, 5, 2, 4).flatten(1, 3)
     return planes.contiguous(memory_format=torch.channels_last)
 
 

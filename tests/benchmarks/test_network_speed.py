@@ -9,7 +9,7 @@ import torch
 
 from bcsbench.plugins.matrix_arguments import matrix_source
 
-SHIPPED = ["anycs", "autobcs", "csnet", "nlcs-net", "reconnet", "dr2-net"]
+SHIPPED = ["anycs", "anycs[effort=fast]", "autobcs", "csnet", "nlcs-net", "reconnet", "dr2-net"]
 RELEASED = ["ista-net", "ista-net-plus", "opine-net-plus", "csnet-plus", "ista-net-pp", "sodas-net", "scnet"]
 RELEASED += ["tcs-net", "mtc-csnet"]
 

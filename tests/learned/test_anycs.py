@@ -7,6 +7,7 @@ from bcsbench import BlockOperator, NamedMatrix, SensingMatrix
 from bcsbench.networks.sampling import Sampling
 from bcsbench.plugins.matrix_arguments import matrix_source
 from bcsbench_learned.anycs import AnyCs, AnyCsNetwork
+from bcsbench_learned.shipped import WEIGHTS
 
 
 @pytest.fixture(scope="module")
@@ -17,6 +18,12 @@ def score(photographs):
 
 def test_the_matrix_is_nested():
     np.testing.assert_array_equal(bcsbench.export_lsm("anycs", 0.04), bcsbench.export_lsm("anycs", 0.5)[:41])
+
+
+def test_both_efforts_hold_the_same_matrix():
+    np.testing.assert_array_equal(
+        bcsbench.export_lsm(WEIGHTS / "anycs-best.safetensors", 0.5), bcsbench.export_lsm("anycs", 0.5)
+    )
 
 
 def test_the_weights_follow_the_matrix():
@@ -75,6 +82,9 @@ def test_it_stays_within_its_cost():
     assert max(record.multiply_accumulates for record in AnyCs.records()) <= 20e9
 
 
-@pytest.mark.parametrize(("matrix", "least"), [("anycs", 30.4), ("gaussian", 28.55)])
-def test_set11(data_folder, matrix, least):
-    assert bcsbench.run(datasets="Set11", solvers="anycs", matrices=matrix)["psnr"].mean() >= least
+@pytest.mark.parametrize(
+    ("effort", "matrix", "least"),
+    [("best", "anycs", 30.7), ("best", "gaussian", 29.1), ("fast", "anycs", 30.4), ("fast", "gaussian", 28.55)],
+)
+def test_set11(data_folder, effort, matrix, least):
+    assert bcsbench.run(datasets="Set11", solvers=AnyCs(effort=effort), matrices=matrix)["psnr"].mean() >= least
