@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,8 @@ def run(
         for (status, reason), count in plan.refusals().items():
             verb = "Skipping" if status == "skipped" else "Failing"
             watcher.say(f"{verb} {count} of {len(plan)} cases: {reason.rstrip('.')}.")
+        if plan.folder:  # now, while a child is still starting
+            import_module("bcsbench.reports.outputs")
         results = run_plan(plan, watcher)
     _recent.appendleft(plan)
     if plan.folder:

@@ -187,8 +187,7 @@ class NetworkSolver(Solver):
             return super().warm_up(measurements)
         # A large image's tiles all take the same paths as its first.
         side = 2 * TILE // self.operator.block
-        for _ in range(2 if max(measurements.shape[:2]) <= side // 2 else 1):  # the heap settles on the second
-            self.solve(measurements[:side, :side])
+        self.solve(measurements[:side, :side])
 
     def model_for(self, operator: Any) -> Model:
         if operator.blockwise:
