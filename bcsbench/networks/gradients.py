@@ -1,4 +1,4 @@
-"""Training a wide 3×3 convolution on a CPU in float32, with Winograd's kernels forwards and backwards."""
+"""Training a wide 3×3 convolution on one CPU thread in float32, with Winograd's kernels forwards and backwards."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bcsbench.core import threads
 from bcsbench.core.arrays import Array
 from bcsbench.kernels.panels import GROUP, packed
 from bcsbench.kernels.simd import aligned
@@ -20,8 +19,9 @@ class WinogradConvolution(torch.autograd.Function):
     def suits(features: Tensor, weight: Tensor) -> bool:
         is_wide = weight.shape[2:] == (3, 3) and not any(channels % GROUP for channels in weight.shape[:2])
         is_float32 = features.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        # The kernels check no bounds.
-        return is_wide and is_float32 and features.is_cpu and features.shape[1:-2] == weight.shape[1:2]
+        # Between PyTorch's own calls its idle threads spin, which would cost the kernels more than they gain.
+        is_alone = features.is_cpu and torch.get_num_threads() == 1
+        return is_wide and is_float32 and is_alone and features.shape[1:-2] == weight.shape[1:2]  # they check no bounds
 
     @staticmethod
     def forward(context: Any, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -32,16 +32,16 @@ class WinogradConvolution(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         (features, weight), wanted = context.saved_tensors, context.needs_input_grad
+        if torch.is_grad_enabled():  # the loss holds this gradient, so it needs a gradient of its own
+            layout = [len(weight)], [1, 1], [1, 1], [1, 1], False, [0, 0], 1
+            return torch.ops.aten.convolution_backward(gradient, features, weight, *layout, wanted)
         inputs, gradients, filters = _pixels(features), _pixels(gradient), weight.detach().numpy()
         of_features = of_weight = None
         if wanted[0]:
             of_features = _convolved(gradients, np.flip(filters, (2, 3)).swapaxes(0, 1), np.zeros_like(inputs[0, 0, 0]))
         if wanted[1]:
-            each = threads.parallel_map(
-                lambda at: kernels.winograd_gradient(inputs[at], gradients[at]), range(len(inputs))
-            )
-            planes = sum(each[1:], each[0]).reshape(len(kernels.FILTER_TRANSFORM), -1)
-            taps = planes.T @ kernels.FILTER_TRANSFORM.astype(np.float32)
+            planes = np.sum([*map(kernels.winograd_gradient, inputs, gradients)], axis=0)
+            taps = planes.reshape(len(planes), -1).T @ kernels.FILTER_TRANSFORM.astype(np.float32)
             of_weight = torch.from_numpy(taps).view(-1, len(weight), 3, 3).transpose(0, 1)
         return of_features, of_weight, torch.from_numpy(gradients).flatten(0, 2).sum(0) if wanted[2] else None
 
@@ -56,5 +56,6 @@ def _convolved(pixels: Array, filters: Array, biases: Array) -> Tensor:
     values, out = aligned((filters.size * 4,)), _pixels(result)
     values[:] = packed(kernels.transformed(filters)).ravel()
     finish, bands = (biases, kernels.LINEAR, biases, kernels.NOTHING, False), -(-height // kernels.BAND)
-    threads.parallel_map(lambda at: kernels.winograd(pixels[at], values, 3, finish, out[at], 0, bands), range(count))
+    for source, target in zip(pixels, out, strict=True):
+        kernels.winograd(source, values, 3, finish, target, 0, bands)
     return result

@@ -88,7 +88,7 @@ class Convolution(nn.Conv2d):
 
     def _sums(self, features: Tensor, bias: Tensor | None) -> Tensor:
         convolve: Callable[[Tensor, Tensor, Tensor | None], Tensor] = self._conv_forward
-        if self.training and WinogradConvolution.suits(features, self.weight):
+        if self.training and torch.is_grad_enabled() and WinogradConvolution.suits(features, self.weight):
             convolve = WinogradConvolution.apply
         if self.in_channels > 1:
             return convolve(features, self.weight, bias)
