@@ -40,7 +40,7 @@ class WinogradConvolution(torch.autograd.Function):
         if wanted[0]:
             of_features = _convolved(gradients, np.flip(filters, (2, 3)).swapaxes(0, 1), np.zeros_like(inputs[0, 0, 0]))
         if wanted[1]:
-            planes = np.sum([*map(kernels.winograd_gradient, inputs, gradients)], axis=0)
+            planes = np.sum([*map(kernels.winograd_gradient, inputs, gradients, strict=True)], axis=0)
             taps = planes.reshape(len(planes), -1).T @ kernels.FILTER_TRANSFORM.astype(np.float32)
             of_weight = torch.from_numpy(taps).view(-1, len(weight), 3, 3).transpose(0, 1)
         return of_features, of_weight, torch.from_numpy(gradients).flatten(0, 2).sum(0) if wanted[2] else None

@@ -19,7 +19,9 @@ RELEASED += ["tcs-net", "mtc-csnet"]
 def test_against_pytorchs_convolutions(request, timed, cpu_seconds, case, note, photographs, name):
     if name in RELEASED:
         request.getfixturevalue("checkpoint_folder")
-    matrix = matrix_source("ista-net" if name in ("ista-net-pp", "scnet") else name).matrix(0.1, 32, 0)
+    matrix = matrix_source("ista-net" if name in ("ista-net-pp", "scnet") else name.partition("[")[0]).matrix(
+        0.1, 32, 0
+    )
     ours = case(name, photographs["astronaut"], matrix)
     layer = torch.nn.Conv2d(32, 32, 3, padding=1).to(memory_format=torch.channels_last)
     features, rounds = torch.rand(1, 32, 264, 264).contiguous(memory_format=torch.channels_last), []
